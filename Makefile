@@ -22,9 +22,10 @@ all: $(BUILD)/lbrshim.efi $(BUILD)/lbrdump ## build lbrshim.efi and lbrdump into
 help: ## show this list
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 12
 
-deps: ## install missing packages through apt, and unpack guest kernels into the cache
+deps: ## install missing packages through apt, and unpack the tests' kernels and viewer into the cache
 	@mk/install-packages mk/packages/*.txt
 	@tests/vm/fetch-kernels
+	@tests/cli/fetch-perfetto
 
 clean: ## remove build/; the cache folder stays
 	rm -rf $(BUILD)

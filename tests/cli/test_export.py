@@ -13,11 +13,12 @@ from tests.cli.test_linux_notes import sample
 from tests.support import captures, lbrdump
 from tests.support.browser import browser_fixture
 from tests.support.paths import ROOT
+from tests.support.perfetto import perfetto_fixture, viewer_fixture
 
 pytestmark = pytest.mark.xdist_group("export")
 SAMPLE = ROOT / "tests/samples/format-1.lbr"
 REAL = ROOT.parent / "shared/data"
-browser = browser_fixture()
+browser, perfetto, viewer = browser_fixture(), perfetto_fixture(), viewer_fixture()
 
 
 @pytest.fixture(scope="module")
@@ -96,21 +97,34 @@ def test_it_says_when_only_a_part_is_exported(scene, tmp_path):
     assert "only 3 branches around" in extent and extent in around.stderr
 
 
-def test_devtools_draws_calls_and_tail_calls_for_each_cpu_and_no_thunk(scene, browser, tmp_path):
+def test_a_timeline_has_calls_and_tail_calls_for_each_cpu_and_no_thunk(scene, viewer, tmp_path):
     export("perfetto", *scene.inputs, "-o", tmp_path / "json")
-    assert browser.timelines(tmp_path / "json") == {
+    assert viewer.timelines(tmp_path / "json") == {
         "CPU 0/LBR (1 us = 1 branch)": [("idle", 0, 0, 9)],
         "CPU 2/BTS (1 us = 1 branch)": [("_start", 0, 0, 12), ("outer", 1, 1, 8), ("leaf", 2, 2, 3),
                                         ("leaf", 2, 6, 7), ("tail", 1, 8, 10),
                                         ("fatal", 1, 11, 12)]}
 
 
-def test_the_newest_part_of_a_timeline_keeps_the_calls_that_were_open(scene, browser, tmp_path):
+def test_the_newest_part_of_a_timeline_keeps_the_calls_that_were_open(scene, viewer, tmp_path):
     export("perfetto", *scene.inputs, "--cpu=2", "--last=5", "-o", tmp_path / "json")
-    ((name, slices),) = browser.timelines(tmp_path / "json").items()
+    ((name, slices),) = viewer.timelines(tmp_path / "json").items()
     assert "only the newest 5 branches" in name
     assert slices == [("_start", 0, 0, 6), ("outer", 1, 0, 2), ("leaf", 2, 0, 1), ("tail", 1, 2, 4),
                       ("fatal", 1, 5, 6)]
+
+
+def test_perfetto_shows_the_call_sites_and_the_verdict(scene, perfetto, tmp_path):
+    export("perfetto", *scene.inputs, "--cpu=2", "-o", tmp_path / "json")
+    perfetto.load(tmp_path / "json")
+    sites = perfetto.query("SELECT extract_arg(arg_set_id, 'args.from') AS site FROM slice "
+                           "WHERE name = 'leaf' ORDER BY ts")
+    assert sites == [[f"outer+{scene.at[label] - scene.at['outer']:#x}"]
+                     for label in (".outer_call", ".outer_ind")]
+    ((name, verdict),) = perfetto.query("SELECT name, extract_arg(arg_set_id, 'args.inferred') "
+                                        "AS verdict FROM slice WHERE category = 'end'")
+    assert name == "end: reset" and "fatal+0x1: 'ud2'" in verdict
+    perfetto.browser.screenshot(tmp_path / "perfetto.png")
 
 
 def test_the_database_has_every_trace_with_its_symbols_and_lines(scene, tmp_path):
@@ -155,11 +169,11 @@ def test_the_manual_has_every_column_and_its_queries_run(scene, tmp_path):
     assert ["outer", "1"] in most_called and ["leaf", "1"] in most_called
 
 
-def test_names_stay_text(browser, tmp_path):
+def test_names_stay_text(viewer, tmp_path):
     odd = scenes.build(tmp_path, HOSTILE.replace("=", "").encode() + b"\n');--\xff")
     name = HOSTILE.replace("=", "") + "\n');--\ufffd"
     export("perfetto", *odd.inputs, "--cpu=2", "-o", tmp_path / "json")
-    (slices,) = browser.timelines(tmp_path / "json").values()
+    (slices,) = viewer.timelines(tmp_path / "json").values()
     assert slices[2][0] == name
     export("sqlite", *odd.inputs, "-o", tmp_path / "db")
     assert [name] in query(tmp_path / "db", "SELECT name FROM symbols")

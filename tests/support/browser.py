@@ -6,15 +6,18 @@ import json
 import os
 import select
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
 PATIENCE = 180
+# For a test's own server. Every other name or address fails, so that a page can reach nothing else.
+OWN_HOST = "test.localhost"
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
          "--disable-background-networking", "--disable-component-update", "--disable-extensions",
          "--disable-dev-shm-usage", "--remote-debugging-pipe",
-         "--host-resolver-rules=MAP * ~NOTFOUND"]
+         f"--host-resolver-rules=MAP {OWN_HOST} 127.0.0.1, MAP * ~NOTFOUND"]
 READ_TIMELINES = """async text => {
     const Trace = await import(location.href), tracks = {};
     const model = Trace.TraceModel.Model.createWithAllHandlers();
@@ -93,6 +96,12 @@ class Browser:
                            awaitPromise=True)
         assert "exceptionDetails" not in answer, answer
         return answer["result"].get("value")
+
+    def wait_for(self, condition: str) -> None:
+        deadline = time.monotonic() + PATIENCE
+        while not self.evaluate(f"Boolean({condition})"):
+            assert time.monotonic() < deadline, self.evaluate("document.body.innerText")
+            time.sleep(0.1)
 
     def texts(self, selector: str) -> list[str]:
         return self.evaluate(f"[...document.querySelectorAll({json.dumps(selector)})]"

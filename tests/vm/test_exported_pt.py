@@ -10,10 +10,11 @@ from tests.support import captures, lbrdump, vm
 from tests.support.browser import browser_fixture
 from tests.support.crashes import Crash
 from tests.support.paths import BUILD
+from tests.support.perfetto import perfetto_fixture, viewer_fixture
 
 pytestmark = pytest.mark.xdist_group("exported-pt")
 RING = 256 << 10
-browser = browser_fixture()
+browser, perfetto, viewer = browser_fixture(), perfetto_fixture(), viewer_fixture()
 
 
 @pytest.fixture(scope="module")
@@ -68,10 +69,11 @@ def test_a_stream_starts_after_its_newest_hole(crash, tmp_path):
     assert "some are lost before them" in result.stderr
 
 
-def test_the_timeline_and_the_picture_show_the_recursion_and_its_start(crash, browser, tmp_path):
+def test_the_timeline_and_the_picture_show_the_recursion_and_its_start(crash, viewer, browser,
+                                                                       tmp_path):
     calls = [to for _, to in crash.branches("call")].count(crash.label("weigh_chain"))
     export(crash, "perfetto", "--last", 5000, "-o", tmp_path / "json")
-    (slices,) = browser.timelines(tmp_path / "json").values()
+    (slices,) = viewer.timelines(tmp_path / "json").values()
     stack = [name for name, _, _, end in slices if end == 5001]
     depth = stack.count("weigh_chain")
     assert calls - 400 < depth <= calls and stack[-depth - 1] == "audit_links"
