@@ -21,6 +21,7 @@ i386_softmmu_ss.add(files(
   'model/pt_sync.c',
   'model/reset_table.c',
   'model/tracer.c',
+  'qemu/absent_tpm.c',
   'qemu/board.c',
   'qemu/branches.c',
   'qemu/counters.c',

@@ -12,6 +12,7 @@
 #include "qemu/timer.h"
 #include "sysemu/runstate.h"
 
+#include "tests/machine/qemu/absent_tpm.h"
 #include "tests/machine/qemu/hooks.h"
 #include "tests/machine/qemu/memory.h"
 #include "tests/machine/qemu/reset_reason.h"
@@ -175,6 +176,7 @@ static void realize(DeviceState *device, Error **errp)
 	if (board->reset->drops_dirty_lines &&
 	    !memory_add_cache(board->cached_start, board->cached_size, errp))
 		return;
+	absent_tpm_map();
 	if (traced(first_cpu)->tracer.row->is_amd)
 		reset_reason_map();
 	if (board->press_reset_ms >= 0)
