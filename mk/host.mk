@@ -6,7 +6,8 @@ HOST_FLAGS := $(COMMON_FLAGS) -D_GNU_SOURCE
 HOST_LIBS = $(shell pkg-config --libs $(LIBRARIES)) -lZydis -lipt -pthread
 SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-DUMP_SOURCES := $(wildcard dump/*/*.c)
+COMMAND_SOURCES := dump/main.c $(wildcard dump/commands/*.c)
+DUMP_SOURCES := $(filter-out $(COMMAND_SOURCES),$(wildcard dump/*/*.c))
 host_objects = $(patsubst %,$(BUILD)/host/%.o,$(1))
 sanitized_objects = $(patsubst %,$(BUILD)/sanitized/%.o,$(1))
 
@@ -25,11 +26,11 @@ $(BUILD)/%.a:
 	$(call step,AR)
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
 
-$(BUILD)/lbrdump: $(call host_objects,$(wildcard dump/*.c)) $(BUILD)/host/lbrdump.a
+$(BUILD)/lbrdump: $(call host_objects,$(COMMAND_SOURCES)) $(BUILD)/host/lbrdump.a
 	$(call step,LD)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(HOST_LIBS) -o $@
 
-$(BUILD)/sanitized/lbrdump: $(call sanitized_objects,$(wildcard dump/*.c)) \
+$(BUILD)/sanitized/lbrdump: $(call sanitized_objects,$(COMMAND_SOURCES)) \
 		$(BUILD)/sanitized/lbrdump.a
 	$(call step,LD)
 	$(Q)$(CC) $(SANITIZE) $^ $(HOST_LIBS) -o $@

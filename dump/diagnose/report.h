@@ -19,3 +19,9 @@ MUST_CHECK bool report_build(struct report *report, const struct file_requests *
 void report_absence(struct report *report, const char *why);
 
 void report_free(struct report *report);
+
+/* Branches, or else the kernel's own note of how it ended. */
+static inline bool report_has_evidence(const struct report *report)
+{
+	return crash_has_branches(&report->crash) || report->verdict.chosen->is_noted;
+}

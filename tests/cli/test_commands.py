@@ -43,7 +43,7 @@ def test_an_unreadable_file_gets_status_3(tmp_path, option, message):
 
 
 def test_every_option_is_in_the_help_and_the_manual():
-    source = (ROOT / "dump/options.c").read_text()
+    source = (ROOT / "dump/commands/options.c").read_text()
     manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("lbrdump", "install"))
     usage = lbrdump.text("--help")
     options = set(re.findall(r'\{ "([\w-]+)", \w+_argument', source))

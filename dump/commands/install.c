@@ -1,14 +1,12 @@
-#include "dump/command_install.h"
-
+/* The commands that look after the installation. */
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
 
-#include "dump/commands.h"
+#include "dump/commands/commands.h"
 #include "dump/install/mark.h"
 #include "dump/install/status.h"
 #include "dump/output/install.h"
-#include "dump/output/json.h"
 
 /* Until the program exits: two runs at once would take the same free entry. */
 static void wait_for_other_runs(void)
@@ -37,7 +35,7 @@ static bool carry_out(const struct options *options, const struct plan *plan, st
 	return true;
 }
 
-enum exit_status command_change(const struct options *options, planner *make_plan)
+static enum exit_status change(const struct options *options, planner *make_plan)
 {
 	struct site site;
 	struct plan plan = { .site = &site };
@@ -55,24 +53,31 @@ enum exit_status command_change(const struct options *options, planner *make_pla
 	return is_done ? STATUS_DONE : unreadable(&error);
 }
 
+enum exit_status command_install(const struct options *options)
+{
+	return change(options, plan_install);
+}
+
+enum exit_status command_self_test(const struct options *options)
+{
+	return change(options, plan_self_test);
+}
+
+enum exit_status command_uninstall(const struct options *options)
+{
+	return change(options, plan_uninstall);
+}
+
 enum exit_status command_status(const struct options *options)
 {
-	struct printer out = standard_output(options);
 	struct checkup rows;
 	struct site site;
 	struct error error;
+	bool is_open = site_open(options->install.esp, &site, &error);
 
-	if (!site_open(options->install.esp, &site, &error)) {
-		site_close(&site);
-		return unreadable(&error);
-	}
-	status_make(&rows, &site);
-	if (options->json)
-		json_checkup(stdout, &rows);
-	else
-		text_checkup(&out, &rows);
-	enum exit_status status = rows.can_trace ? STATUS_DONE : STATUS_NOT_SO;
-	checkup_free(&rows);
+	if (is_open)
+		status_make(&rows, &site);
+	enum exit_status status = is_open ? print_checkup(options, &rows) : unreadable(&error);
 	site_close(&site);
 	return status;
 }

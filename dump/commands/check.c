@@ -1,14 +1,25 @@
+/* `check`, of this machine or of an lbrshim.conf. */
 #include <stdlib.h>
 
-#include "dump/command_install.h"
-#include "dump/commands.h"
+#include "dump/commands/commands.h"
 #include "dump/output/install.h"
 #include "dump/output/json.h"
-#include "dump/sources/esp.h"
 
-enum exit_status command_check(const struct options *options)
+enum exit_status print_checkup(const struct options *options, struct checkup *checkup)
 {
 	struct printer out = standard_output(options);
+	enum exit_status status = checkup->can_trace ? STATUS_DONE : STATUS_NOT_SO;
+
+	if (options->json)
+		json_checkup(stdout, checkup);
+	else
+		text_checkup(&out, checkup);
+	checkup_free(checkup);
+	return status;
+}
+
+static enum exit_status check_machine(const struct options *options)
+{
 	struct system_facts system;
 	struct checkup checkup;
 	struct error error;
@@ -16,17 +27,12 @@ enum exit_status command_check(const struct options *options)
 	if (!system_facts_read(options->root, &system, &error))
 		return unreadable(&error);
 	checkup_make(&checkup, &system);
-	if (options->json)
-		json_checkup(stdout, &checkup);
-	else
-		text_checkup(&out, &checkup);
-	enum exit_status status = checkup.can_trace ? STATUS_TRACE_READ : STATUS_NO_TRACE;
-	checkup_free(&checkup);
+	enum exit_status status = print_checkup(options, &checkup);
 	system_facts_free(&system);
 	return status;
 }
 
-enum exit_status command_check_config(const struct options *options)
+static enum exit_status check_config(const struct options *options)
 {
 	struct printer out = standard_output(options);
 	const char *path = options->operands[0], *given = options->install.esp;
@@ -48,17 +54,7 @@ enum exit_status command_check_config(const struct options *options)
 	return status;
 }
 
-void warn_of_damaged_capture(const struct options *options)
+enum exit_status command_check(const struct options *options)
 {
-	struct saved_captures saved;
-	struct error ignored;
-
-	if (options->operand_count || options->brstack || options->pt ||
-	    (options->source != ORIGIN_ANY && options->source != ORIGIN_ESP) ||
-	    !esp_list_captures(options->root, NULL, &saved, &ignored))
-		return;
-	const char *damage = saved_captures_damage(&saved.strings, &saved);
-	if (damage)
-		complain("warning: ", damage);
-	saved_captures_free(&saved);
+	return options->operand_count ? check_config(options) : check_machine(options);
 }

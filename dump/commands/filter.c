@@ -3,7 +3,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "dump/commands.h"
+#include "dump/commands/commands.h"
 #include "dump/output/json.h"
 #include "dump/symbols/filter_line.h"
 
@@ -84,7 +84,7 @@ static void print(const struct options *options, const struct filter_line *line,
 	}
 }
 
-enum exit_status command_filter(const struct options *options, struct library *library)
+static enum exit_status filter(const struct options *options, struct library *library)
 {
 	const char *operand = options->operands[0];
 	struct filter_line line = { 0 };
@@ -102,5 +102,14 @@ enum exit_status command_filter(const struct options *options, struct library *l
 	enum exit_status status = line.text ? STATUS_TRACE_READ : STATUS_NO_TRACE;
 	print(options, &line, error.text);
 	strings_free(&line.strings);
+	return status;
+}
+
+enum exit_status command_filter(const struct options *options)
+{
+	struct library library = { .root = options->root };
+	enum exit_status status = filter(options, &library);
+
+	library_free(&library);
 	return status;
 }

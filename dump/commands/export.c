@@ -1,5 +1,5 @@
 /* The commands that write a file for other programs and other people. */
-#include "dump/commands.h"
+#include "dump/commands/input.h"
 #include "dump/export/report.h"
 #include "dump/output/facts.h"
 
@@ -70,17 +70,17 @@ static enum exit_status write_export(const struct options *options, struct expor
 	return STATUS_TRACE_READ;
 }
 
-enum exit_status command_export(const struct options *options, struct library *library)
+enum exit_status command_export(const struct options *options)
 {
-	struct report report = { 0 };
-	struct export export = { .report = &report };
+	struct input input;
+	struct export export = { .report = &input.report };
 	struct error error;
 
-	if (!read_report(options, library, &report, &error))
+	if (!input_read(&input, options->operands[0], options, &error))
 		return unreadable(&error);
 	enum exit_status status = write_export(options, &export);
 	export_free(&export);
-	report_free(&report);
+	input_free(&input);
 	return status;
 }
 
@@ -115,22 +115,22 @@ static enum exit_status write_page(const struct options *options, const struct r
 	html_report(destination->stream, report, finding);
 	if (!destination_commit(destination, &error))
 		return unreadable(&error);
-	if (crash_has_branches(&report->crash) || report->verdict.chosen->is_noted)
+	if (report_has_evidence(report))
 		return STATUS_TRACE_READ;
 	complain("the page has no branches: ", finding->summary);
 	return STATUS_NO_TRACE;
 }
 
-enum exit_status command_report(const struct options *options, struct library *library)
+enum exit_status command_report(const struct options *options)
 {
-	struct report report = { 0 };
+	struct input input;
 	struct destination destination = { 0 };
 	struct error error;
 
-	if (!read_report(options, library, &report, &error))
+	if (!input_read(&input, options->operands[0], options, &error))
 		return unreadable(&error);
-	enum exit_status status = write_page(options, &report, &destination);
+	enum exit_status status = write_page(options, &input.report, &destination);
 	destination_close(&destination);
-	report_free(&report);
+	input_free(&input);
 	return status;
 }

@@ -1,0 +1,71 @@
+/* Plain `lbrdump`, `live` and `samples`. */
+#include "dump/commands/input.h"
+#include "dump/output/json.h"
+#include "dump/sources/esp.h"
+
+static enum exit_status explain(const struct options *options, const char *name)
+{
+	struct printer out = standard_output(options);
+	struct input input;
+	struct error error;
+
+	if (!input_read(&input, name, options, &error))
+		return unreadable(&error);
+	if (options->json)
+		json_report(stdout, &input.report, options->detail);
+	else
+		text_report(&out, &input.report, options->detail);
+	enum exit_status status =
+		report_has_evidence(&input.report) ? STATUS_TRACE_READ : STATUS_NO_TRACE;
+	input_free(&input);
+	return status;
+}
+
+/* Says so if the ESP's newest capture is damaged, when this machine's last crash was asked for. */
+static void warn_of_damaged_capture(const struct options *options)
+{
+	struct saved_captures saved;
+	struct error ignored;
+
+	if (options->operand_count || options->brstack || options->pt ||
+	    (options->source != ORIGIN_ANY && options->source != ORIGIN_ESP) ||
+	    !esp_list_captures(options->root, NULL, &saved, &ignored))
+		return;
+	const char *damage = saved_captures_damage(&saved.strings, &saved);
+	if (damage)
+		complain("warning: ", damage);
+	saved_captures_free(&saved);
+}
+
+enum exit_status command_explain(const struct options *options)
+{
+	enum exit_status status = explain(options, options->operands[0]);
+
+	warn_of_damaged_capture(options);
+	return status;
+}
+
+enum exit_status command_live(const struct options *options)
+{
+	return explain(options, "live");
+}
+
+enum exit_status command_samples(const struct options *options)
+{
+	struct printer out = standard_output(options);
+	struct sampling sampling;
+	struct input input;
+	struct error error;
+
+	if (!input_read(&input, options->operands[0], options, &error))
+		return unreadable(&error);
+	sampling_select(&sampling, &input.report, options->samples);
+	if (options->json)
+		json_samples(stdout, &input.report, &sampling);
+	else
+		text_samples(&out, &input.report, &sampling);
+	enum exit_status status = sampling.why_none ? STATUS_NO_TRACE : STATUS_TRACE_READ;
+	sampling_free(&sampling);
+	input_free(&input);
+	return status;
+}
