@@ -8,6 +8,8 @@
 #include "dump/pt/calls.h"
 
 #define AXIS "1 us = 1 branch"
+/* Perfetto prints the pid behind the name, where a small one would read as part of it. */
+#define FIRST_PID 10000
 #define METADATA "\"ph\":\"M\",\"cat\":\"__metadata\",\"ts\":0"
 
 /* A place as JSON strings. NULL until it is needed. */
@@ -126,8 +128,7 @@ static void follow_step(void *context, const struct step *step, uint64_t number)
 	if (number && step->after_gap)
 		put_gap_mark(writer, step->gap);
 	open_calls_follow(&writer->calls, step);
-	bool opens = step->type == BRANCH_INTERRUPT ||
-		     (is_call(step->type) && step->to != step->from + step->length);
+	bool opens = opens_frame(step->type, step, step->to);
 	timeline_follow(&writer->timeline,
 			&(struct passage){ step->from, step->to, step->type,
 					   writer->calls.frames.count, opens, is_local_call(step),
@@ -156,12 +157,12 @@ static void put_ending(struct writer *writer, const struct part *part)
 	fputc('}', writer->stream);
 }
 
-/* A process for each CPU, as they share no clock. Its number avoids 0, which is the idle task's. */
+/* A process for each CPU, as they share no clock. */
 static void put_track(struct writer *writer, struct export *export, struct part *part)
 {
 	uint32_t cpu = part->finding->cpu->index;
 
-	snprintf(writer->track, sizeof(writer->track), "\"pid\":%u,\"tid\":%zu", cpu + 1,
+	snprintf(writer->track, sizeof(writer->track), "\"pid\":%u,\"tid\":%zu", FIRST_PID + cpu,
 		 (size_t)(part - export->parts.items) + 1);
 	writer->now = writer->calls.frames.count = 0;
 	writer->has_begun = false;
@@ -191,7 +192,7 @@ bool export_perfetto(struct export *export, struct error *error)
 		"{\"traceEvents\":[\n{" METADATA
 		",\"pid\":%u,\"tid\":1,\"name\":\"process_labels\","
 		"\"args\":{\"labels\":\"" AXIS "\"}}",
-		export->parts.items[0].finding->cpu->index + 1);
+		FIRST_PID + export->parts.items[0].finding->cpu->index);
 	FOR_EACH(part, export->parts)
 		put_track(&writer, export, part);
 	fprintf(writer.stream,
