@@ -30,8 +30,6 @@ static uint64_t last_page_table_in_use(struct pt_stream stream)
 struct address_space address_space_of(const struct last_boot *last, struct ram_reader ram)
 {
 	struct address_space space = { .ram = ram };
-	struct record_pt head;
-	struct pt_stream stream;
 	struct record_linux noted;
 
 	capture_find_head(last->journal, RECORD_KERNEL, &space.kernel, sizeof(space.kernel));
@@ -40,9 +38,7 @@ struct address_space address_space_of(const struct last_boot *last, struct ram_r
 		space.page_tables[space.page_table_count++] = noted.page_table;
 	for (uint32_t cpu = 0;
 	     cpu < last->witnesses.cpu_count && space.page_table_count < MAX_PAGE_TABLES; cpu++) {
-		uint64_t table = last_boot_pt(last, cpu, &head, &stream)
-					 ? last_page_table_in_use(stream)
-					 : 0;
+		uint64_t table = last_page_table_in_use(last_boot_pt(last, cpu)->stream);
 
 		if (table)
 			space.page_tables[space.page_table_count++] = table;

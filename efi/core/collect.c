@@ -23,8 +23,7 @@ static void add_cpu(const struct last_boot *last, uint32_t cpu, struct capture_w
 	struct record_lbr lbr = { .state = snapshot.state };
 	struct record_bts bts = { 0 };
 	struct bts_contents contents;
-	struct record_pt pt;
-	struct pt_stream stream;
+	const struct pt_finding *pt = last_boot_pt(last, cpu);
 
 	capture_add(capture, (struct record){ RECORD_CPU, cpu, HEAD_OF(reading->identity), { 0 } });
 	if (last_boot_lbr(last, cpu, &lbr.summary)) {
@@ -41,8 +40,8 @@ static void add_cpu(const struct last_boot *last, uint32_t cpu, struct capture_w
 		bts.wrapped = contents.wrapped;
 		capture_add(capture, (struct record){ RECORD_BTS, cpu, HEAD_OF(bts), { 0 } });
 	}
-	if (last_boot_pt(last, cpu, &pt, &stream))
-		capture_add(capture, (struct record){ RECORD_PT, cpu, HEAD_OF(pt), { 0 } });
+	if (pt->was_armed)
+		capture_add(capture, (struct record){ RECORD_PT, cpu, HEAD_OF(pt->head), { 0 } });
 }
 
 static void add_journal(const struct last_boot *last, struct capture_writer *capture)
@@ -66,16 +65,6 @@ static void add_bts_chunks(const struct last_boot *last, uint32_t cpu,
 	capture_add_bts_chunks(capture, cpu, &contents);
 }
 
-static void add_pt_chunks(const struct last_boot *last, uint32_t cpu,
-			  struct capture_writer *capture)
-{
-	struct record_pt head;
-	struct pt_stream stream;
-
-	last_boot_pt(last, cpu, &head, &stream);
-	capture_add_pt_chunks(capture, cpu, stream);
-}
-
 /* The bulk comes last, where a small region or a cut file costs least. */
 void collect_capture(const struct last_boot *last, struct record_harvest harvest,
 		     struct ram_reader ram, struct capture_writer *capture)
@@ -92,7 +81,7 @@ void collect_capture(const struct last_boot *last, struct record_harvest harvest
 		save_pages(last, &space, capture);
 	}
 	for (uint32_t cpu = 0; cpu < last->witnesses.cpu_count; cpu++)
-		add_pt_chunks(last, cpu, capture);
+		capture_add_pt_chunks(capture, cpu, last_boot_pt(last, cpu)->stream);
 	for (uint32_t cpu = 0; cpu < last->witnesses.cpu_count; cpu++)
 		add_bts_chunks(last, cpu, capture);
 }

@@ -41,12 +41,6 @@ static bool parse_range(struct span text, struct address_range *range)
 	       parse_hex(text, &range->last, &text) && !text.size;
 }
 
-/* With 57 bits, which the CPU checks further. */
-static bool is_canonical(uint64_t address)
-{
-	return in_range(address, -BIT64(56), BIT64(57));
-}
-
 /* A mistyped range, a list or a switch must not pass for the name of a file. */
 static bool is_plausible_name(struct span name)
 {
@@ -105,7 +99,8 @@ const char *filter_add_rule(struct address_filter *filter, struct span value)
 		return EXPECTED_FORM;
 	if (rule.range.first > rule.range.last)
 		return "the lower address first; for a size, write FIRST+0xSIZE";
-	if (!is_canonical(rule.range.first) || !is_canonical(rule.range.last))
+	/* The CPU checks further, if it has only 48 bits. */
+	if (!is_canonical(rule.range.first, 57) || !is_canonical(rule.range.last, 57))
 		return "canonical addresses";
 	if (rule.base != FILTER_ABSOLUTE && rule.range.first >= LARGEST_KERNEL)
 		return "offsets from the image's start after a name, and not addresses";

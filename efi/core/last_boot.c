@@ -59,11 +59,6 @@ struct lbr_snapshot last_boot_snapshot(const struct last_boot *last, uint32_t cp
 	return read_frozen_lbr(last, cpu, &frozen) ? frozen : last->witnesses.cpus[cpu].lbr;
 }
 
-static bool is_canonical(uint64_t address, unsigned bits)
-{
-	return in_range(address, -BIT64(bits - 1), BIT64(bits));
-}
-
 static bool in_known_code(const struct last_boot *last, uint64_t address)
 {
 	struct capture_reader reader = capture_records(last->journal);
@@ -226,13 +221,11 @@ static enum reason why_no_trace(const struct last_boot *last)
 	for (uint32_t cpu = last->witnesses.cpu_count; cpu-- > 0 && earliest != REASON_NONE;) {
 		struct trace_summary summary;
 		struct bts_contents contents;
-		struct record_pt pt;
-		struct pt_stream stream;
 
 		if (last_boot_bts(last, cpu, &summary, &contents))
 			earliest = summary.reason;
-		if (earliest != REASON_NONE && last_boot_pt(last, cpu, &pt, &stream))
-			earliest = pt.summary.reason;
+		if (earliest != REASON_NONE && last_boot_pt(last, cpu)->was_armed)
+			earliest = last_boot_pt(last, cpu)->head.summary.reason;
 		if (earliest != REASON_NONE && last_boot_lbr(last, cpu, &summary))
 			earliest = summary.reason;
 	}
@@ -274,6 +267,8 @@ struct last_boot last_boot_judge(struct witnesses witnesses)
 	/* A panic during the shutdown comes after the mark. */
 	if (last.state.outcome == OUTCOME_CLEAN && ended_in_oops(&last))
 		last.state.outcome = OUTCOME_UNKNOWN;
+	for (uint32_t cpu = 0; cpu < witnesses.cpu_count; cpu++)
+		witnesses.cpus[cpu].pt_finding = examine_pt(&last, cpu);
 	if (was_traced_to_its_end(&last)) {
 		last.reason = ended_in_oops(&last) ? REASON_NONE : why_no_trace(&last);
 		last.outcome = last.reason == REASON_NONE ? OUTCOME_CRASHED : OUTCOME_UNKNOWN;

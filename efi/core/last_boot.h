@@ -5,15 +5,23 @@
 #include "boot/trace/pt_contents.h"
 #include "boot/trace/region.h"
 
+/* What became of one CPU's PT. To find that out can take a search of the whole ring. */
+struct pt_finding {
+	bool was_armed; /* or else there is nothing to say of it */
+	struct record_pt head;
+	struct pt_stream stream;
+};
+
 struct cpu_reading {
 	struct cpu_identity identity; /* only the APIC id, unless it answered */
 	struct lbr_snapshot lbr;
 	struct pt_registers pt;
 	bool answered;
+	struct pt_finding pt_finding; /* filled in by last_boot_judge() */
 };
 
 struct witnesses {
-	const struct cpu_reading *cpus; /* the boot CPU first */
+	struct cpu_reading *cpus; /* the boot CPU first */
 	uint32_t cpu_count;
 	struct region_header *region; /* NULL unless it survived */
 	struct span state_file;       /* empty if the ESP has none */
@@ -38,8 +46,11 @@ struct lbr_snapshot last_boot_snapshot(const struct last_boot *last, uint32_t cp
 bool last_boot_lbr(const struct last_boot *last, uint32_t cpu, struct trace_summary *summary);
 bool last_boot_bts(const struct last_boot *last, uint32_t cpu, struct trace_summary *summary,
 		   struct bts_contents *contents);
-bool last_boot_pt(const struct last_boot *last, uint32_t cpu, struct record_pt *head,
-		  struct pt_stream *stream);
+
+static inline const struct pt_finding *last_boot_pt(const struct last_boot *last, uint32_t cpu)
+{
+	return &last->witnesses.cpus[cpu].pt_finding;
+}
 
 /* Why RAM did not survive a traced boot. REASON_NONE if it did. */
 enum reason last_boot_ram_reason(const struct last_boot *last);

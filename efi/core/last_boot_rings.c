@@ -79,15 +79,17 @@ static bool may_hold_firmware(const struct record_pt *head)
 	return false;
 }
 
-bool last_boot_pt(const struct last_boot *last, uint32_t cpu, struct record_pt *head,
-		  struct pt_stream *stream)
+struct pt_finding examine_pt(const struct last_boot *last, uint32_t cpu)
 {
-	*head = (struct record_pt){ .summary.armed = armed_on(last, cpu),
-				    .found = last->witnesses.cpus[cpu].pt };
-	*stream = (struct pt_stream){ 0 };
-	if (!was_traced_to_its_end(last) || !(head->summary.armed.recorders & RECORDER_PT))
-		return false;
-	head->summary.reason = judge_pt(last, cpu, head, stream);
+	struct pt_finding finding = { .head = { .summary.armed = armed_on(last, cpu),
+						.found = last->witnesses.cpus[cpu].pt } };
+	struct record_pt *head = &finding.head;
+
+	finding.was_armed =
+		was_traced_to_its_end(last) && (head->summary.armed.recorders & RECORDER_PT);
+	if (!finding.was_armed)
+		return finding;
+	head->summary.reason = judge_pt(last, cpu, head, &finding.stream);
 	if (head->summary.reason == REASON_PT_RAN_ON)
 		head->summary.ended = END_OVERWRITTEN;
 	/* After an error of its own the CPU writes no more, and that may be long before. */
@@ -95,5 +97,5 @@ bool last_boot_pt(const struct last_boot *last, uint32_t cpu, struct record_pt *
 		 !may_hold_firmware(head))
 		head->summary.ended =
 			stops_on(last, cpu).pt == REASON_FROZEN ? END_FROZEN : END_RESET;
-	return true;
+	return finding;
 }

@@ -38,3 +38,5 @@ static inline bool leaves_no_evidence(enum reason stopped)
 {
 	return stopped != REASON_NONE && stopped != REASON_FROZEN;
 }
+
+struct pt_finding examine_pt(const struct last_boot *last, uint32_t cpu);

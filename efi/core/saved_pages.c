@@ -110,15 +110,13 @@ static void want_targets(struct pager *pager, struct pt_stream stream, uint64_t 
 static void want_all_targets(struct pager *pager, const struct last_boot *last, uint64_t newest,
 			     uint64_t oldest)
 {
-	struct record_pt head;
-	struct pt_stream stream;
-
 	for (uint32_t cpu = 0; cpu < last->witnesses.cpu_count; cpu++) {
-		last_boot_pt(last, cpu, &head, &stream);
-		for (uint64_t age = newest; age < min_u64(head.size, oldest); age += SLICE_SIZE)
-			want_targets(pager, stream,
-				     head.size - min_u64(head.size, age + SLICE_SIZE),
-				     head.size - age);
+		struct pt_stream stream = last_boot_pt(last, cpu)->stream;
+		uint64_t size = pt_stream_size(stream);
+
+		for (uint64_t age = newest; age < min_u64(size, oldest); age += SLICE_SIZE)
+			want_targets(pager, stream, size - min_u64(size, age + SLICE_SIZE),
+				     size - age);
 	}
 }
 
