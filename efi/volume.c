@@ -75,19 +75,30 @@ static EFI_STATUS open_file(const struct volume *volume, const char *path, UINT6
 	return volume->root->Open(volume->root, file, name, mode, 0);
 }
 
-EFI_STATUS volume_file_size(const struct volume *volume, const char *path, uint64_t *size)
+/* On an error, nothing is left open. */
+static EFI_STATUS open_and_describe(const struct volume *volume, const char *path, UINT64 mode,
+				    EFI_FILE **file, union file_info *about)
 {
-	union file_info about;
-	UINTN about_size = sizeof(about);
-	EFI_FILE *file;
-	EFI_STATUS status = open_file(volume, path, EFI_FILE_MODE_READ, &file);
+	UINTN size = sizeof(*about);
+	EFI_STATUS status = open_file(volume, path, mode, file);
 
 	if (EFI_ERROR(status))
 		return status;
-	status = file->GetInfo(file, &GenericFileInfo, &about_size, &about);
-	file->Close(file);
+	status = (*file)->GetInfo(*file, &GenericFileInfo, &size, about);
+	if (EFI_ERROR(status))
+		(*file)->Close(*file);
+	return status;
+}
+
+EFI_STATUS volume_file_size(const struct volume *volume, const char *path, uint64_t *size)
+{
+	union file_info about;
+	EFI_FILE *file;
+	EFI_STATUS status = open_and_describe(volume, path, EFI_FILE_MODE_READ, &file, &about);
+
 	if (EFI_ERROR(status))
 		return status;
+	file->Close(file);
 	*size = about.info.FileSize;
 	return about.info.Attribute & EFI_FILE_DIRECTORY ? EFI_NOT_FOUND : EFI_SUCCESS;
 }
@@ -182,20 +193,15 @@ EFI_STATUS volume_write(const struct volume *volume, const char *path, struct sp
 EFI_STATUS volume_rename(const struct volume *volume, const char *path, const char *new_name)
 {
 	union file_info about;
-	UINTN size = sizeof(about);
 	EFI_FILE *file;
-	EFI_STATUS status = open_file(volume, path, READ_WRITE, &file);
+	EFI_STATUS status = open_and_describe(volume, path, READ_WRITE, &file, &about);
 
 	if (EFI_ERROR(status))
 		return status;
-	status = file->GetInfo(file, &GenericFileInfo, &size, &about);
-	if (!EFI_ERROR(status)) {
-		CHAR16 *name = (CHAR16 *)(about.room + SIZE_OF_EFI_FILE_INFO);
-		size_t length = to_utf16(new_name, name, LONGEST_NAME);
-
-		about.info.Size = SIZE_OF_EFI_FILE_INFO + (length + 1) * sizeof(CHAR16);
-		status = file->SetInfo(file, &GenericFileInfo, about.info.Size, &about);
-	}
+	CHAR16 *name = (CHAR16 *)(about.room + SIZE_OF_EFI_FILE_INFO);
+	size_t length = to_utf16(new_name, name, LONGEST_NAME);
+	about.info.Size = SIZE_OF_EFI_FILE_INFO + (length + 1) * sizeof(CHAR16);
+	status = file->SetInfo(file, &GenericFileInfo, about.info.Size, &about);
 	file->Close(file);
 	return status;
 }
@@ -217,13 +223,12 @@ EFI_STATUS volume_list(const struct volume *volume, const char *folder,
 	union file_info about;
 	UINTN size = sizeof(about);
 	EFI_FILE *entries;
-	EFI_STATUS status = open_file(volume, folder, EFI_FILE_MODE_READ, &entries);
+	EFI_STATUS status = open_and_describe(volume, folder, EFI_FILE_MODE_READ, &entries, &about);
 
 	if (EFI_ERROR(status))
 		return status == EFI_NOT_FOUND ? EFI_SUCCESS : status;
-	status = entries->GetInfo(entries, &GenericFileInfo, &size, &about);
 	/* A plain file of that name would be read as if it held entries. */
-	if (!EFI_ERROR(status) && !(about.info.Attribute & EFI_FILE_DIRECTORY))
+	if (!(about.info.Attribute & EFI_FILE_DIRECTORY))
 		status = EFI_ACCESS_DENIED;
 	while (!EFI_ERROR(status) && size) {
 		size = sizeof(about);

@@ -8,3 +8,9 @@
 #define KERNEL_SPACE 0xffffffff80000000
 /* Of the image, both in physical and in virtual memory, wherever KASLR puts it. */
 #define KERNEL_ALIGNMENT MIB(2)
+
+/* For linear addresses of 48 or 57 bits. */
+static inline bool is_canonical(uint64_t address, unsigned bits)
+{
+	return in_range(address, -BIT64(bits - 1), BIT64(bits));
+}

@@ -39,9 +39,9 @@ static const struct explanation explanations[] = {
 	[REASON_LBR_LOST_AT_RESET] = { "this CPU model clears its LBR at a reset",
 				       "use 'trace bts'" },
 	[REASON_FIRMWARE_RECORDS] = { "every record is the firmware's own", TRY_BTS },
-	[REASON_STALE_RECORDS] = { "the registers hold values that cannot be tied to that boot, "
-				   "and "
-				   "the vendor promises nothing about them after a reset",
+	[REASON_STALE_RECORDS] = { "the registers hold values that cannot be tied to that "
+				   "boot, and the vendor promises nothing about them after a "
+				   "reset",
 				   NULL },
 	[REASON_MSR_FAULT] = { "reading the LBR registers faulted, as under some hypervisors",
 			       "run on bare metal, or have the hypervisor pass LBR through" },
@@ -66,9 +66,8 @@ static const struct explanation explanations[] = {
 	[REASON_PT_RAN_ON] = { "PT was still running and has recorded the firmware, as when the "
 			       "board answers with INIT instead of a reset",
 			       "keep it out of the firmware with 'pt-filter kernel'" },
-	[REASON_PT_RANGE_EMPTY] = { "no code ran inside the pt-filter range, or too little to "
-				    "leave "
-				    "the CPU before the reset",
+	[REASON_PT_RANGE_EMPTY] = { "no code ran inside the pt-filter range, or too little "
+				    "to leave the CPU before the reset",
 				    "it takes addresses, not file offsets: 'lbrdump filter SYMBOL' "
 				    "prints the line to use" },
 	[REASON_PT_REFUSED] = { "unfiltered PT is refused on this board, where it runs on through "
@@ -83,9 +82,8 @@ static const struct explanation explanations[] = {
 	[REASON_SHUTTING_DOWN] = { "lbrhook.ko had stopped it for a shutdown or kexec", NULL },
 	[REASON_YIELDED_TO_PERF] = { "lbrhook.ko had yielded the hardware to perf",
 				     "end the perf session that uses it" },
-	[REASON_STOPPED_BY_PANIC] = { "another CPU panicked, and the interrupt that stopped this "
-				      "one "
-				      "filled its LBR",
+	[REASON_STOPPED_BY_PANIC] = { "another CPU panicked, and the interrupt that stopped "
+				      "this one filled its LBR",
 				      NULL },
 	[REASON_USED_UP] = { "the kernel's way from the fault to the freeze used up every record",
 			     "give lbrhook.ko 'filter=kernel,calls', or use PT or BTS" },

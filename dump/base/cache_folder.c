@@ -153,7 +153,7 @@ static void remove_oldest(DIR *folder)
 			 { (uint64_t)status.st_mtime, (uint64_t)status.st_size, xstrdup(name) });
 		total += (uint64_t)status.st_size;
 	}
-	LIST_SORT_BY_ADDRESS(files);
+	LIST_SORT(files);
 	FOR_EACH(file, files) {
 		if (total > SIZE_LIMIT)
 			(void)unlinkat(dirfd(folder), file->name, 0);

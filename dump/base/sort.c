@@ -11,11 +11,11 @@
 #define DIGIT_VALUES (1U << DIGIT_BITS)
 
 struct key {
-	uint64_t address;
+	uint64_t word;
 	size_t number;
 };
 
-static uint64_t address_of(const void *items, size_t number, size_t item_size)
+static uint64_t word_of(const void *items, size_t number, size_t item_size)
 {
 	return *(const uint64_t *)((const char *)items + number * item_size);
 }
@@ -23,14 +23,14 @@ static uint64_t address_of(const void *items, size_t number, size_t item_size)
 static bool is_sorted(const void *items, size_t count, size_t item_size)
 {
 	for (size_t i = 1; i < count; i++)
-		if (address_of(items, i - 1, item_size) > address_of(items, i, item_size))
+		if (word_of(items, i - 1, item_size) > word_of(items, i, item_size))
 			return false;
 	return true;
 }
 
 static size_t digit_of(struct key key, unsigned shift)
 {
-	return key.address >> shift & (DIGIT_VALUES - 1);
+	return key.word >> shift & (DIGIT_VALUES - 1);
 }
 
 static bool is_sorted_by_digit(const struct key *keys, size_t count, unsigned shift)
@@ -64,7 +64,7 @@ static void arrange(void *items, size_t count, size_t item_size, const struct ke
 	free(sorted);
 }
 
-void sort_by_address(void *items, size_t count, size_t item_size)
+void sort_by_first_word(void *items, size_t count, size_t item_size)
 {
 	if (is_sorted(items, count, item_size))
 		return;
@@ -72,7 +72,7 @@ void sort_by_address(void *items, size_t count, size_t item_size)
 	struct key *keys = both, *spare = both + count;
 
 	for (size_t i = 0; i < count; i++)
-		keys[i] = (struct key){ address_of(items, i, item_size), i };
+		keys[i] = (struct key){ word_of(items, i, item_size), i };
 	for (unsigned shift = 0; shift < 64; shift += DIGIT_BITS) {
 		struct key *unsorted = keys;
 

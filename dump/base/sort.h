@@ -3,8 +3,8 @@
 
 #include <stddef.h>
 
-/* Each item starts with its uint64_t address. Those with the same one keep their order. */
-void sort_by_address(void *items, size_t count, size_t item_size);
+/* Each item starts with its key, a uint64_t such as an address. Those with the same one keep their
+ * order. */
+void sort_by_first_word(void *items, size_t count, size_t item_size);
 
-#define LIST_SORT_BY_ADDRESS(list)                                                                 \
-	sort_by_address((list).items, (list).count, sizeof(*(list).items))
+#define LIST_SORT(list) sort_by_first_word((list).items, (list).count, sizeof(*(list).items))

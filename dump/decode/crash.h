@@ -23,6 +23,9 @@ enum gap {
 	GAP_DAMAGE,
 };
 
+/* Architectural LBR's FROM, out of a ring that is not traced. */
+#define FILTERED_OUT UINT64_MAX
+
 /* One recorded branch. */
 struct step {
 	uint64_t from, to;

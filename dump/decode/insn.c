@@ -2,18 +2,14 @@
 
 #include <stdio.h>
 
-static const ZydisDecoder *decoder_for(unsigned bits)
-{
-	static ZydisDecoder decoders[3];
-	static bool is_ready;
+static ZydisDecoder decoders[3];
 
-	if (!is_ready) {
-		ZydisDecoderInit(&decoders[0], ZYDIS_MACHINE_MODE_LEGACY_16, ZYDIS_STACK_WIDTH_16);
-		ZydisDecoderInit(&decoders[1], ZYDIS_MACHINE_MODE_LEGACY_32, ZYDIS_STACK_WIDTH_32);
-		ZydisDecoderInit(&decoders[2], ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-		is_ready = true;
-	}
-	return &decoders[bits / 32];
+/* Before main(), as two threads decode at once. */
+__attribute__((constructor)) static void prepare_decoders(void)
+{
+	ZydisDecoderInit(&decoders[0], ZYDIS_MACHINE_MODE_LEGACY_16, ZYDIS_STACK_WIDTH_16);
+	ZydisDecoderInit(&decoders[1], ZYDIS_MACHINE_MODE_LEGACY_32, ZYDIS_STACK_WIDTH_32);
+	ZydisDecoderInit(&decoders[2], ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
 }
 
 static enum branch_type flow_of(const struct insn *insn, bool is_relative)
@@ -75,7 +71,7 @@ bool insn_decode(struct span bytes, uint64_t address, unsigned bits, struct insn
 {
 	if (!bytes.size)
 		return false;
-	ZyanStatus status = ZydisDecoderDecodeFull(decoder_for(bits), bytes.data, bytes.size,
+	ZyanStatus status = ZydisDecoderDecodeFull(&decoders[bits / 32], bytes.data, bytes.size,
 						   &insn->decoded, insn->operands);
 	if (status == ZYDIS_STATUS_NO_MORE_DATA)
 		return false;

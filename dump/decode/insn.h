@@ -45,6 +45,15 @@ static inline bool is_call(enum branch_type type)
 	return type == BRANCH_CALL || type == BRANCH_INDIRECT_CALL;
 }
 
+#define SHORTEST_CALL 2
+#define LONGEST_CALL 8
+
+/* For a call whose length is not known. */
+static inline bool could_return_to(uint64_t call, uint64_t address)
+{
+	return in_range(address, call + SHORTEST_CALL, LONGEST_CALL - SHORTEST_CALL + 1);
+}
+
 /* Whether a call goes only just past where it returns to, as the one in a retpoline does. */
 static inline bool is_local_target(uint64_t return_address, uint64_t target)
 {

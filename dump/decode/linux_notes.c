@@ -1,5 +1,7 @@
 #include "dump/decode/linux_notes.h"
 
+#include "dump/base/sort.h"
+
 #include <stdlib.h>
 
 /* Lookups among these are linear, so a forged capture may not have more than a real one can. */
@@ -55,21 +57,11 @@ void linux_notes_add(struct linux_notes *notes, const struct record *record,
 	}
 }
 
-/* Both kinds of item begin with their time. */
-static int by_time(const void *left, const void *right)
-{
-	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-
-	return (a > b) - (a < b);
-}
-
 void linux_notes_finish(struct linux_notes *notes)
 {
-	if (notes->oopses.count)
-		qsort(notes->oopses.items, notes->oopses.count, sizeof(struct oops), by_time);
-	if (notes->samples.count)
-		qsort(notes->samples.items, notes->samples.count, sizeof(struct record_sample),
-		      by_time);
+	/* Both kinds of item begin with their time. */
+	LIST_SORT(notes->oopses);
+	LIST_SORT(notes->samples);
 	/* Other CPUs go on for a moment. */
 	const struct oops *oops = fatal_oops(notes);
 	while (oops && notes->samples.count &&

@@ -2,7 +2,6 @@
 
 #include "dump/diagnose/rules.h"
 
-#define LONGEST_CALL 8
 #define LONGEST_RUN KIB(4)
 #define FAULT_IS_FETCH BIT64(4)
 #define FAULT_IS_WRITE BIT64(1)
@@ -16,11 +15,6 @@ static const struct oops *oops_of(const struct crash *crash, const struct cpu *c
 		       : NULL;
 }
 
-static bool calls_from(const struct step *step, uint64_t return_address)
-{
-	return in_range(return_address - step->from, 2, LONGEST_CALL - 1);
-}
-
 /* How many steps came before the fault, or up to the call. 0 if the trace does not show it. */
 static size_t steps_before(const struct trace *trace, const struct oops *oops)
 {
@@ -29,7 +23,8 @@ static size_t steps_before(const struct trace *trace, const struct oops *oops)
 
 		if (oops->record.cause == CAUSE_OOPS && step->from == oops->record.ip)
 			return i;
-		if (oops->record.cause != CAUSE_OOPS && calls_from(step, oops->record.ip))
+		if (oops->record.cause != CAUSE_OOPS &&
+		    could_return_to(step->from, oops->record.ip))
 			return i + 1;
 	}
 	return 0;
@@ -71,28 +66,15 @@ static const struct trace *best_frozen_trace(const struct cpu *cpu)
 	return best;
 }
 
-static bool is_in_thunk(const struct atlas *atlas, uint64_t address)
-{
-	const char *name = atlas_place(atlas, address).symbol;
-
-	return name && is_thunk_name(name);
-}
-
 /* The newest that does not start in a thunk. In a filtered trace, the trail has not folded them. */
 static const struct move *last_own_move(const struct finding *finding)
 {
 	const struct move *move = trail_last(&finding->trail);
 
-	while (move > finding->trail.moves.items && is_in_thunk(finding->scene.atlas, move->from))
+	while (move > finding->trail.moves.items &&
+	       atlas_is_thunk(finding->scene.atlas, move->from))
 		move--;
 	return move;
-}
-
-static const char *verb_for(enum branch_type type)
-{
-	if (type == BRANCH_CALL || type == BRANCH_INDIRECT_CALL)
-		return "called";
-	return type == BRANCH_RETURN ? "returned to" : "went to";
 }
 
 static bool is_no_code(const struct atlas *atlas, const struct oops *oops)
@@ -114,9 +96,9 @@ static const char *blame_fault(struct finding *finding, const struct oops *oops)
 	if (move && is_no_code(atlas, oops) && ip - end < LONGEST_RUN) {
 		suspect_move(finding, move, 100, "led to where there is no code");
 		return strings_format(&finding->strings, "%s %s %s", name_of(finding, move->from),
-				      verb_for(move->type), name_of(finding, end));
+				      branch_verb(move->type), name_of(finding, end));
 	}
-	if (move && is_in_thunk(atlas, end)) {
+	if (move && atlas_is_thunk(atlas, end)) {
 		suspect_move(finding, move, 100, "went through a thunk, whose way out faulted");
 		return strings_format(&finding->strings, "the branch at %s had a bad target",
 				      name_of(finding, move->from));
@@ -140,26 +122,16 @@ static const char *describe_fault(struct finding *finding, const struct oops *oo
 			      oops->record.address);
 }
 
-/* The call that would have returned to `ip`. */
-static uint64_t call_before(const struct atlas *atlas, uint64_t ip)
-{
-	struct insn insn;
-
-	for (unsigned length = 2; length <= LONGEST_CALL; length++)
-		if (atlas_decode(atlas, ip - length, 64, &insn) && insn.flow == BRANCH_CALL &&
-		    insn.length == length)
-			return ip - length;
-	/* Within the caller at least, which `ip` is not after a call that never returns. */
-	return ip - 1;
-}
-
 static uint64_t blame_call(struct finding *finding, const struct oops *oops, const char *reason)
 {
 	const struct move *move = finding->trail.moves.count ? trail_last(&finding->trail) : NULL;
-	uint64_t call = move && in_range(oops->record.ip - move->from, 2, LONGEST_CALL - 1)
+	uint64_t ip = oops->record.ip;
+	uint64_t call = move && could_return_to(move->from, ip)
 				? move->from
-				: call_before(finding->scene.atlas, oops->record.ip);
+				: atlas_call_before(finding->scene.atlas, ip, 64);
 
+	/* Within the caller at least, which `ip` is not after a call that never returns. */
+	call = call ? call : ip - 1;
 	suspect(finding, line_at(finding->scene.atlas, call, 64), 100, reason);
 	return call;
 }
@@ -187,7 +159,7 @@ static void conclude_unnoted(struct finding *finding)
 	suspect_move(finding, move, SCORE_NOTABLE, "is the last branch before the freeze");
 	strings_format(&finding->unknowns, "what the kernel said (its note was lost with RAM)");
 	conclude(finding, VERDICT_OOPS, "oopsed or panicked after %s %s %s",
-		 name_of(finding, move->from), verb_for(move->type),
+		 name_of(finding, move->from), branch_verb(move->type),
 		 name_of(finding, trail_last(&finding->trail)->to));
 }
 

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "boot/trace/linux_layout.h"
 #include "boot/trace/msr.h"
 #include "dump/diagnose/msr_names.h"
 
@@ -112,7 +113,7 @@ bool is_null(uint64_t address)
 /* By the wider rule of 57 bits, as the paging mode is not known. */
 bool is_non_canonical(uint64_t address)
 {
-	return !in_range(address, -BIT64(56), BIT64(57));
+	return !is_canonical(address, 57);
 }
 
 static void check_msr(struct hazard *hazard, const struct insn *insn, const struct machine *machine)

@@ -54,13 +54,6 @@ static void hold(struct maker *maker, struct entry entry)
 	maker->gap = GAP_NONE;
 }
 
-static bool is_in_thunk(const struct atlas *atlas, uint64_t address)
-{
-	const char *name = atlas_place(atlas, address).symbol;
-
-	return name && is_thunk_name(name);
-}
-
 /* A jump to another function's start. GCC names a function's unlikely part NAME.cold. */
 static bool is_tail_call(const struct atlas *atlas, const struct step *step)
 {
@@ -105,7 +98,7 @@ static void make_call(void *context, const struct step *step, bool is_listed)
 		     (struct entry){ .step = *step, .depth = depth - (depth > 0), .count = 1 });
 	else if (!is_seen)
 		hold(maker, (struct entry){ .step = *step, .count = 1 });
-	if (maker->entering.count && !is_in_thunk(maker->listing->atlas, step->to))
+	if (maker->entering.count && !atlas_is_thunk(maker->listing->atlas, step->to))
 		finish_entering(maker);
 }
 

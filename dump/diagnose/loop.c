@@ -127,8 +127,6 @@ static uint64_t carried_variables(const struct flow *flow)
 
 static void add_run(struct loop *loop, struct flow *flow, const struct run *run)
 {
-	static const struct machine nothing_known;
-
 	for (size_t i = 0; i < run->count; i++) {
 		loop->traits |= hazard_of(&run->insns[i], &nothing_known).traits;
 		loop->has_exit |= run->insns[i].flow == BRANCH_CONDITIONAL;

@@ -6,6 +6,7 @@
 
 #define LONGEST_KNOWN_REPEAT MIB(16)
 
+const struct machine nothing_known;
 static const struct value unknown;
 
 static struct value stack_top(const struct machine *machine)

@@ -28,6 +28,8 @@ struct machine {
 	bool vectors_work;
 };
 
+extern const struct machine nothing_known;
+
 void machine_step(struct machine *machine, const struct insn *insn);
 
 /* After code that could not be followed. */

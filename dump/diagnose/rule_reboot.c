@@ -124,7 +124,6 @@ static const struct line *reset_request(const struct finding *finding)
 /* A limit of zero in the file tells nothing, as it may be filled in at run time. */
 static bool file_gives_a_limit(const struct scene *scene, const struct line *lidt)
 {
-	static const struct machine nothing_known;
 	struct insn insn;
 
 	if (!atlas_decode(scene->atlas, lidt->address, scene->window.bits, &insn) ||

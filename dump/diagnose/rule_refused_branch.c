@@ -1,4 +1,5 @@
 /* A branch to a target that is not canonical faults before it is taken, and leaves no record. */
+#include "boot/trace/linux_layout.h"
 #include "dump/diagnose/rules.h"
 
 /* The branch as the programmer wrote it, which is not the window's where that lies in a thunk. */
@@ -42,7 +43,7 @@ static bool is_likely(const struct scene *scene, const struct line *last)
 		return false;
 	/* It would take five-level paging, which few kernels turn on. */
 	if (last->has_target)
-		return !in_range(last->target, -BIT64(47), BIT64(48));
+		return !is_canonical(last->target, 48);
 	if (!is_true_return(scene, last))
 		return !first_line_with(lines, TRAIT_STORES) &&
 		       top_score_before(scene, NULL) < SCORE_NOTABLE;

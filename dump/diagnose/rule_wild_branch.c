@@ -70,11 +70,10 @@ static const char *why_target_is_bad(const struct scene *scene, const struct mov
 /* `push` and `ret` make a jump, and so does a `ret` on a new stack. */
 static bool is_misdirected_return(const struct scene *scene, const struct move *move)
 {
-	static const struct machine nothing_known;
 	struct run run = { 0 };
 
 	if (!move->expected || atlas_ground(scene->atlas, move->to) == GROUND_UNKNOWN ||
-	    follows_call(scene->atlas, move->to, bits_after(scene->trail, move)) ||
+	    atlas_call_before(scene->atlas, move->to, bits_after(scene->trail, move)) ||
 	    !run_before_step(&run, scene->atlas, scene->trail->trace, move->first_step)) {
 		run_free(&run);
 		return false;
@@ -92,11 +91,6 @@ static bool is_misdirected_return(const struct scene *scene, const struct move *
 	return pushes <= 0;
 }
 
-static const char *verb_of(enum branch_type type)
-{
-	return type == BRANCH_RETURN ? "returned to" : is_call(type) ? "called" : "branched to";
-}
-
 static struct return_slot slot_of_move(const struct scene *scene, const struct move *move)
 {
 	const struct line *damaged = &scene->damaged_return;
@@ -112,7 +106,7 @@ static bool blame(struct finding *finding, const struct move *move, const char *
 	const char *target = name_of(finding, move->to);
 
 	suspect_move(finding, move, 100,
-		     strings_format(&finding->strings, "%s %s, which %s", verb_of(move->type),
+		     strings_format(&finding->strings, "%s %s, which %s", branch_verb(move->type),
 				    target, why));
 	LIST_ADD(finding->cited, { .key = "target", .address = move->to });
 	const char *cause = move->type == BRANCH_RETURN
@@ -126,7 +120,7 @@ static bool blame(struct finding *finding, const struct move *move, const char *
 	if (atlas_ground(finding->scene.atlas, finding->scene.window.start) == GROUND_CODE)
 		suspect_window(finding, &finding->scene.window);
 	return conclude(finding, VERDICT_WILD_BRANCH, "%s %s, which %s, from %s%s%s",
-			verb_of(move->type), target, why, name_of(finding, move->from),
+			branch_verb(move->type), target, why, name_of(finding, move->from),
 			cause ? ": " : "", cause ? cause : "");
 }
 

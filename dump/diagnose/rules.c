@@ -120,6 +120,11 @@ const char *name_of(struct finding *finding, uint64_t address)
 			     place_text(atlas_place(finding->scene.atlas, address)));
 }
 
+const char *branch_verb(enum branch_type type)
+{
+	return type == BRANCH_RETURN ? "returned to" : is_call(type) ? "called" : "branched to";
+}
+
 const struct move *open_exception(const struct trail *trail)
 {
 	for (size_t frame = trail->frames.count; frame-- > 0;)

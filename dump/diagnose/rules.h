@@ -42,6 +42,9 @@ const struct line *untried_pointer(const struct scene *scene, const struct line 
 
 const char *name_of(struct finding *finding, uint64_t address);
 
+/* "called", "returned to" or "branched to" */
+const char *branch_verb(enum branch_type type);
+
 /* The newest interrupt or exception that has not returned, or NULL. */
 const struct move *open_exception(const struct trail *trail);
 /* Says where that one struck, or failing that what the last-exception registers hold. */

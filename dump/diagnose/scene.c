@@ -31,7 +31,6 @@ struct line line_of(const struct insn *insn, const struct machine *machine)
 
 struct line line_at(const struct atlas *atlas, uint64_t address, unsigned bits)
 {
-	static const struct machine nothing_known;
 	struct insn insn;
 
 	return atlas_decode(atlas, address, bits, &insn) ? line_of(&insn, &nothing_known)

@@ -4,17 +4,10 @@
 #include <string.h>
 
 #include "dump/diagnose/operands.h"
+#include "dump/pt/calls.h"
 
 #define LONGEST_THUNK 6
 #define THUNK_SIZE 32
-#define LONGEST_CALL 8
-#define FRAMES_SEARCHED 64
-
-bool is_thunk_name(const char *name)
-{
-	return (strstr(name, "thunk") && (strstr(name, "return") || strstr(name, "indirect"))) ||
-	       (strncmp(name, "srso_", strlen("srso_")) == 0 && strstr(name, "safe_ret"));
-}
 
 /* Whether the step goes on from the very place that the one before it led to, or nearly. */
 static bool continues(const struct trace *trace, size_t index, uint64_t reach)
@@ -89,7 +82,7 @@ static size_t end_of_thunk(const struct atlas *atlas, const struct trace *trace,
 				 steps[first].type != BRANCH_CALL));
 		return is_bare && steps[first].to >= KERNEL_SPACE ? first + 1 : first;
 	}
-	for (; name && is_thunk_name(name) && last - first < LONGEST_THUNK &&
+	for (; is_thunk_name(name) && last - first < LONGEST_THUNK &&
 	       continues(trace, last + 1, THUNK_SIZE);
 	     last++)
 		name = atlas_place(atlas, steps[last + 1].to).symbol;
@@ -103,7 +96,7 @@ static enum branch_type type_through_thunk(const struct atlas *atlas, const stru
 
 	if (first->type == BRANCH_CALL)
 		return BRANCH_INDIRECT_CALL;
-	if (name && is_thunk_name(name))
+	if (is_thunk_name(name))
 		return strstr(name, "indirect") ? BRANCH_INDIRECT_JUMP : BRANCH_RETURN;
 	if (first[1].type != BRANCH_CALL)
 		return last->type;
@@ -119,8 +112,7 @@ static struct move move_from(const struct atlas *atlas, const struct trace *trac
 	size_t last = is_direct && !trace->filter ? end_of_thunk(atlas, trace, first) : first;
 	const struct step *end = &trace->steps.items[last];
 	bool is_newest = is_direct && last + 1 == trace->steps.count;
-	const char *name = is_newest ? atlas_place(atlas, end->to).symbol : NULL;
-	bool ends_in_thunk = is_newest && ((name && is_thunk_name(name)) ||
+	bool ends_in_thunk = is_newest && (atlas_is_thunk(atlas, end->to) ||
 					   (last > first && end->type == BRANCH_CALL));
 
 	return (struct move){
@@ -135,24 +127,10 @@ static struct move move_from(const struct atlas *atlas, const struct trace *trac
 	};
 }
 
-bool follows_call(const struct atlas *atlas, uint64_t address, unsigned bits)
-{
-	struct insn insn;
-
-	for (unsigned length = 2; length <= LONGEST_CALL; length++)
-		if (atlas_decode(atlas, address - length, bits, &insn) && is_call(insn.flow) &&
-		    insn.length == length)
-			return true;
-	return false;
-}
-
 static bool returns_to(const struct trail *trail, const struct move *call, uint64_t address)
 {
-	uint8_t length = trail->trace->steps.items[call->first_step].length;
-
 	return is_call(call->type) &&
-	       (length ? address == call->from + length
-		       : in_range(address, call->from + 2, LONGEST_CALL - 1));
+	       step_returns_to(&trail->trace->steps.items[call->first_step], address);
 }
 
 /* Drops the frames down to the newest one that the move leaves. False if it leaves none. */
@@ -193,7 +171,7 @@ static void follow_return(struct trail *trail, const struct atlas *atlas, struct
 	/* A return into some other caller means another stack, as after a task switch. */
 	const char *name = atlas_place(atlas, move->to).symbol;
 	bool starts_task = name && strncmp(name, "ret_from_fork", strlen("ret_from_fork")) == 0;
-	if (starts_task || follows_call(atlas, move->to, call->from_bits))
+	if (starts_task || atlas_call_before(atlas, move->to, call->from_bits))
 		drop_frames(trail, starts_task);
 }
 
@@ -236,11 +214,10 @@ static void follow(struct trail *trail, const struct atlas *atlas, size_t index)
 {
 	struct move *move = &trail->moves.items[index];
 	const struct step *step = &trail->trace->steps.items[move->first_step];
-	bool fetches_own_address = step->length && move->to == move->from + step->length;
 
 	if (move->after_gap)
 		cross_gap(trail, atlas, step);
-	if ((is_call(move->type) && !fetches_own_address) || move->type == BRANCH_INTERRUPT)
+	if (opens_frame(move->type, step, move->to))
 		LIST_ADD(trail->frames, index);
 	else if (move->type == BRANCH_RETURN)
 		follow_return(trail, atlas, move);

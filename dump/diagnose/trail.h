@@ -37,8 +37,3 @@ static inline const struct move *trail_frame(const struct trail *trail, size_t f
 {
 	return &trail->moves.items[trail->frames.items[frame]];
 }
-
-bool is_thunk_name(const char *name);
-
-/* Whether a call instruction ends at that address. */
-bool follows_call(const struct atlas *atlas, uint64_t address, unsigned bits);

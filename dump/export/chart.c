@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "dump/diagnose/fold.h"
+#include "dump/pt/calls.h"
 
 /* Of open calls that are still too many once their repeats are folded, the middle goes too. */
 #define OLDEST_TIERS 14
@@ -59,15 +60,13 @@ static void follow_move(struct builder *builder, struct timeline *timeline,
 {
 	const struct step *step = &trail->trace->steps.items[move->first_step];
 	size_t first_listed = trail->trace->first_listed;
-	bool fetches_own_address = step->length && move->to == move->from + step->length;
 
 	builder->now = move->last_step + 1 - min_u64(move->last_step + 1, first_listed);
 	if (step->after_gap && step->gap != GAP_SKIPPED && builder->now)
 		LIST_ADD(builder->chart->gaps, builder->now);
 	timeline_follow(timeline,
 			&(struct passage){ move->from, move->to, move->type, move->depth,
-					   .opens = (is_call(move->type) && !fetches_own_address) ||
-						    move->type == BRANCH_INTERRUPT,
+					   .opens = opens_frame(move->type, step, move->to),
 					   .follows_loss = gap_ends_calls(step) });
 }
 

@@ -11,7 +11,7 @@ size_t places_add(struct places *places, uint64_t address)
 	if (!*number) {
 		struct place place = atlas_place(places->atlas, address);
 
-		LIST_ADD(places->all, { place, place.symbol && is_thunk_name(place.symbol) });
+		LIST_ADD(places->all, { place, is_thunk_name(place.symbol) });
 		*number = places->all.count;
 	}
 	return *number - 1;

@@ -102,7 +102,6 @@ static void put_aside(struct sheet *sheet, const char *text)
 
 static void put_end_of_run(struct sheet *sheet, const struct run *run)
 {
-	static const struct machine nothing_known;
 	size_t first = run->count - min_u64(run->count, LEAD_IN_LINES);
 	struct line previous;
 

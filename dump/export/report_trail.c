@@ -9,24 +9,19 @@
 #define BRANCH_ROWS 24
 #define BRIEF_BRANCH_ROWS 8
 #define OLDER_BRANCH_ROWS 1000
-#define FILTERED_OUT UINT64_MAX /* architectural LBR's FROM, out of a ring that is not traced */
 
 struct folds {
 	LIST(struct fold) all; /* newest first */
 };
 
-/* Each stretch between two gaps is folded alone, so that no round hides a gap. */
 static struct folds folds_of(const struct trail *trail, size_t most_rows)
 {
 	struct folds folds = { 0 };
 
-	for (size_t end = trail->moves.count, start = end, rows = 0; end > 0 && rows < most_rows;) {
-		while (start == end || (start > 0 && !trail->moves.items[start].after_gap))
-			start--;
-		struct trail stretch = { .moves = { trail->moves.items + start, end - start } };
-		struct fold *fold = LIST_ADD(folds.all, fold_ending_at(&stretch, end - start));
+	for (size_t end = trail->moves.count, rows = 0; end > 0 && rows < most_rows;) {
+		const struct fold *fold = LIST_ADD(folds.all, fold_ending_at(trail, end));
 
-		end = fold->first += start;
+		end = fold->first;
 		rows += fold->period;
 	}
 	return folds;
@@ -77,9 +72,8 @@ static struct trail frames_of(const struct trail *trail, const struct atlas *atl
 	*is_from_firmware = first > 0;
 	for (size_t i = first; i < trail->frames.count; i++) {
 		const struct move *call = trail_frame(trail, i);
-		const char *caller = atlas_place(atlas, call->from).symbol;
 
-		if (!is_call(call->type) || !caller || !is_thunk_name(caller))
+		if (!is_call(call->type) || !atlas_is_thunk(atlas, call->from))
 			LIST_ADD(frames.moves, *call)->after_gap = false;
 	}
 	return frames;

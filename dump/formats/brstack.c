@@ -73,7 +73,7 @@ static bool take_place(struct span *text, bool (*follows)(struct span), uint64_t
 		return false;
 	if (!bytes_take(text, "("))
 		return true;
-	for (uint64_t at = 0; bytes_find(*text, bytes_of_string(")/"), &at); at++) {
+	for (uint64_t at = 0; bytes_find(*text, span_of_text(")/"), &at); at++) {
 		if (follows(span_from(*text, at + 1))) {
 			*text = span_from(*text, at + 1);
 			return true;

@@ -17,16 +17,11 @@ MUST_CHECK static inline bool bytes_find(struct span bytes, struct span wanted, 
 	return match;
 }
 
-static inline struct span bytes_of_string(const char *text)
-{
-	return span_of(text, strlen(text));
-}
-
 static inline bool bytes_contain(struct span bytes, const char *text)
 {
 	uint64_t offset = 0;
 
-	return bytes_find(bytes, bytes_of_string(text), &offset);
+	return bytes_find(bytes, span_of_text(text), &offset);
 }
 
 /* Takes `prefix` off the front, if it is there. */

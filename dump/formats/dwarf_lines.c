@@ -236,7 +236,7 @@ static bool index_program(struct dwarf_lines *lines)
 	for (struct dwarf_cursor in = { .rest = lines->program }; in.rest.size;)
 		if (!index_sequence(lines, &in))
 			return false;
-	LIST_SORT_BY_ADDRESS(lines->stretches);
+	LIST_SORT(lines->stretches);
 	FOR_EACH(stretch, lines->stretches) {
 		if (stretch->first.address < end)
 			return false;

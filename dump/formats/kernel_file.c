@@ -136,8 +136,8 @@ static bool find_banner(struct kernel_file *kernel, struct error *error)
 	const struct elf_section *rodata = elf_section_named(&kernel->elf, ".rodata");
 	struct span best = { 0 }, text;
 
-	for (uint64_t at = 0;
-	     rodata && bytes_find(rodata->bytes, bytes_of_string(BANNER_PREFIX), &at); at++) {
+	for (uint64_t at = 0; rodata && bytes_find(rodata->bytes, span_of_text(BANNER_PREFIX), &at);
+	     at++) {
 		if (!bytes_string(span_from(rodata->bytes, at), KERNEL_BANNER_SIZE, &text) ||
 		    !is_banner(text) || (best.size && lacks_build_number(text)))
 			continue;

@@ -330,7 +330,7 @@ static void sort_sites(struct linux_patches *patches)
 {
 	struct linux_patch *sites = patches->sites.items;
 
-	LIST_SORT_BY_ADDRESS(patches->sites);
+	LIST_SORT(patches->sites);
 	for (size_t first = 0, next = 0; first < patches->sites.count; first = next) {
 		while (next < patches->sites.count && sites[next].address == sites[first].address)
 			next++;

@@ -147,7 +147,7 @@ void symbol_table_finish(struct symbol_table *table, uint64_t size_bound)
 
 	if (count == 0)
 		return;
-	LIST_SORT_BY_ADDRESS(table->symbols);
+	LIST_SORT(table->symbols);
 	for (size_t first = 0, next = 0; first < count; first = next) {
 		while (next < count && symbols[next].address == symbols[first].address)
 			next++;

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "boot/trace/utf.h"
 #include "dump/base/memory.h"
 #include "dump/formats/bytes.h"
 
@@ -12,16 +13,6 @@
 #define HIGH_SURROGATES 0xd800
 #define LOW_SURROGATES 0xdc00
 #define QUOTE_SIZE 61
-
-static void append_utf8(struct buffer *out, uint32_t code)
-{
-	static const uint8_t lead_marks[] = { 0x00, 0xc0, 0xe0, 0xf0 };
-	int trailing = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-
-	out->data[out->size++] = (uint8_t)(lead_marks[trailing] | code >> 6 * trailing);
-	while (trailing-- > 0)
-		out->data[out->size++] = (uint8_t)(0x80 | (code >> 6 * trailing & 0x3f));
-}
 
 static bool take_unit(struct span *bytes, bool is_big_endian, uint32_t *unit)
 {
@@ -38,8 +29,9 @@ static bool take_unit(struct span *bytes, bool is_big_endian, uint32_t *unit)
 static bool convert_utf16(struct span bytes, bool is_big_endian, struct buffer *out)
 {
 	uint32_t code, low;
+	size_t capacity = bytes.size / 2 * 3 + 1;
 
-	out->data = xcalloc(bytes.size / 2, 3);
+	out->data = xcalloc(capacity, 1);
 	while (take_unit(&bytes, is_big_endian, &code)) {
 		if (code == 0 || in_range(code, LOW_SURROGATES, SURROGATE_COUNT))
 			return false;
@@ -50,7 +42,7 @@ static bool convert_utf16(struct span bytes, bool is_big_endian, struct buffer *
 			code = 0x10000 + (code - HIGH_SURROGATES) * SURROGATE_COUNT +
 			       (low - LOW_SURROGATES);
 		}
-		append_utf8(out, code);
+		utf8_append((char *)out->data, capacity, &out->size, code);
 	}
 	return bytes.size == 0;
 }

@@ -8,11 +8,9 @@
 #define TO_COLUMN (FROM_COLUMN + page->widths[0] + 1)
 #define SOURCE_COLUMN (TO_COLUMN + page->widths[1] + 5)
 #define LONGEST_SPELT_OUT_LOOP 4
-#define FILTERED_OUT UINT64_MAX /* architectural LBR's FROM, out of a ring that is not traced */
 
 void put_instructions(struct page *page, const struct trace *trace, size_t step)
 {
-	static const struct machine nothing_known;
 	struct run run = { 0 };
 
 	if (!run_before_step(&run, page->atlas, trace, step) && step > 0) {

@@ -4,17 +4,25 @@
 
 #include "dump/decode/insn.h"
 
-#define FRAMES_SEARCHED 64
-#define LONGEST_CALL 8
 /* A stack of 1 MiB holds no more. */
 #define MOST_FRAMES KIB(128)
 
+bool step_returns_to(const struct step *call, uint64_t address)
+{
+	return call->length ? address == call->from + call->length
+			    : could_return_to(call->from, address);
+}
+
+bool opens_frame(enum branch_type type, const struct step *step, uint64_t target)
+{
+	return type == BRANCH_INTERRUPT ||
+	       (is_call(type) && !(step->length && target == step->from + step->length));
+}
+
 static bool comes_back_to(const struct step *frame, uint64_t address)
 {
-	if (frame->type == BRANCH_INTERRUPT)
-		return address == frame->from;
-	return frame->length ? address == frame->from + frame->length
-			     : in_range(address, frame->from + 2, LONGEST_CALL - 1);
+	return frame->type == BRANCH_INTERRUPT ? address == frame->from
+					       : step_returns_to(frame, address);
 }
 
 bool is_local_call(const struct step *step)
@@ -68,8 +76,7 @@ bool open_calls_follow(struct open_calls *calls, const struct step *step)
 		return follow_return(calls, step);
 	if (calls->frames.count == MOST_FRAMES)
 		thin_out(calls);
-	if (step->type == BRANCH_INTERRUPT ||
-	    (is_call(step->type) && step->to != step->from + step->length))
+	if (opens_frame(step->type, step, step->to))
 		LIST_ADD(calls->frames, *step);
 	return true;
 }

@@ -3,6 +3,9 @@
 
 #include "dump/decode/crash.h"
 
+/* How far down a stack the caller that a return goes to is looked for. */
+#define FRAMES_SEARCHED 64
+
 /* Empty when zeroed. */
 struct open_calls {
 	LIST(struct step) frames; /* oldest first */
@@ -11,6 +14,15 @@ struct open_calls {
 
 /* False for a return to a caller that it has not seen. */
 bool open_calls_follow(struct open_calls *calls, const struct step *step);
+
+/* Whether that call returns there. */
+bool step_returns_to(const struct step *call, uint64_t address);
+
+/*
+ * A call or an interrupt, but no call that merely fetches the instruction pointer. The type and the
+ * target are the step's own, unless it leads through a thunk.
+ */
+bool opens_frame(enum branch_type type, const struct step *step, uint64_t target);
 
 /* A call to just behind itself, as in a retpoline, which enters no function. */
 bool is_local_call(const struct step *step);

@@ -10,8 +10,7 @@
 #include "boot/trace/capture.h"
 #include "boot/trace/region_format.h"
 #include "dump/sources/esp.h"
-
-#define ACPI_TABLE_PATH "/sys/firmware/acpi/tables/" ACPI_TABLE_SIGNATURE
+#include "dump/sources/system.h"
 
 void source_close(struct source *source)
 {

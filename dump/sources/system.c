@@ -8,7 +8,6 @@
 #include "dump/base/file.h"
 #include "dump/sources/esp.h"
 
-#define SHIM_TABLE "/sys/firmware/acpi/tables/" ACPI_TABLE_SIGNATURE
 #define TEXT_LIMIT MIB(16) /* /proc/cpuinfo has 2 KiB for each CPU */
 
 static const char *read_text(struct strings *strings, const char *path, struct error *error)
@@ -115,7 +114,7 @@ bool system_has_flag(const struct system_facts *facts, const char *flag)
 
 bool system_booted_through_shim(const char *root)
 {
-	char *path = xformat("%s" SHIM_TABLE, root);
+	char *path = xformat("%s" ACPI_TABLE_PATH, root);
 	bool has_table = access(path, F_OK) == 0;
 
 	free(path);
@@ -127,11 +126,11 @@ bool system_read_notice(struct boot_notice *notice, struct error *error)
 	struct acpi_table_header table = { 0 };
 	struct buffer contents;
 
-	if (!file_read(SHIM_TABLE, MIB(16), &contents, error))
+	if (!file_read(ACPI_TABLE_PATH, MIB(16), &contents, error))
 		return false;
 	bool is_known = span_read(buffer_span(contents), 0, &table, sizeof(table)) &&
 			table.revision == ACPI_TABLE_REVISION;
 	buffer_free(&contents);
 	*notice = table.notice;
-	return is_known || fail(error, SHIM_TABLE ": it is from another version of lbrshim");
+	return is_known || fail(error, ACPI_TABLE_PATH ": it is from another version of lbrshim");
 }

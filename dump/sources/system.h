@@ -5,6 +5,8 @@
 #include "dump/base/error.h"
 #include "dump/base/strings.h"
 
+#define ACPI_TABLE_PATH "/sys/firmware/acpi/tables/" ACPI_TABLE_SIGNATURE
+
 /* Text is NULL where the file is absent or closed to this user. */
 struct system_facts {
 	const char *vendor, *cpu_name, *flags; /* never NULL */

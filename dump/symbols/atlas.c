@@ -1,5 +1,7 @@
 #include "dump/symbols/atlas.h"
 
+#include <string.h>
+
 const struct placement *atlas_placement_at(const struct atlas *atlas, uint64_t address)
 {
 	FOR_EACH(placement, atlas->placements.all)
@@ -52,6 +54,19 @@ struct place atlas_place(const struct atlas *atlas, uint64_t address)
 					       linked - symbol->address };
 	}
 	return place;
+}
+
+bool is_thunk_name(const char *name)
+{
+	if (!name)
+		return false;
+	return (strstr(name, "thunk") && (strstr(name, "return") || strstr(name, "indirect"))) ||
+	       (strncmp(name, "srso_", strlen("srso_")) == 0 && strstr(name, "safe_ret"));
+}
+
+bool atlas_is_thunk(const struct atlas *atlas, uint64_t address)
+{
+	return is_thunk_name(atlas_place(atlas, address).symbol);
 }
 
 char *place_text(struct place place)
@@ -113,6 +128,22 @@ enum code_origin atlas_decode(const struct atlas *atlas, uint64_t address, unsig
 	if (trust == PAGE_UNCHECKED && insn_decode(saved, address, bits, insn))
 		return CODE_UNCHECKED_MEMORY;
 	return CODE_NONE;
+}
+
+uint64_t atlas_call_before(const struct atlas *atlas, uint64_t address, unsigned bits)
+{
+	uint64_t indirect = 0;
+	struct insn insn;
+
+	for (uint64_t length = SHORTEST_CALL; length <= LONGEST_CALL; length++) {
+		if (!atlas_decode(atlas, address - length, bits, &insn) || insn.length != length)
+			continue;
+		if (insn.flow == BRANCH_CALL)
+			return insn.address;
+		if (insn.flow == BRANCH_INDIRECT_CALL)
+			indirect = insn.address;
+	}
+	return indirect;
 }
 
 const struct linux_patch *atlas_patch_at(const struct atlas *atlas, uint64_t address)

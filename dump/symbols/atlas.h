@@ -40,6 +40,10 @@ struct place {
 struct place atlas_place(const struct atlas *atlas, uint64_t address);
 struct source_lines atlas_lines(const struct atlas *atlas, uint64_t address);
 
+/* Of a return thunk or a retpoline. The name may be NULL. */
+bool is_thunk_name(const char *name);
+bool atlas_is_thunk(const struct atlas *atlas, uint64_t address);
+
 /* As "symbol+0x11", "image+0x3011" or the bare address. To be freed. */
 char *place_text(struct place place);
 
@@ -52,6 +56,9 @@ enum code_origin {
 
 enum code_origin atlas_decode(const struct atlas *atlas, uint64_t address, unsigned bits,
 			      struct insn *insn);
+
+/* The address of a call that ends at that one, a direct call if there is any. Else 0. */
+uint64_t atlas_call_before(const struct atlas *atlas, uint64_t address, unsigned bits);
 
 /* What the shim saved there, if a branch or a file confirms the page. */
 struct span atlas_trusted_bytes(const struct atlas *atlas, uint64_t address);

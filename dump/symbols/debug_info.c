@@ -124,7 +124,7 @@ static void index_units(struct debug_info *info)
 	while (dwarf_get_units(info->dwarf, unit, &unit, NULL, &type, &root, NULL) == 0)
 		if (type == DW_UT_compile && !*pair_map_at(&listed, dwarf_dieoffset(&root), 0))
 			add_ranges_of(&root, &info->unit_ranges);
-	LIST_SORT_BY_ADDRESS(info->unit_ranges.all);
+	LIST_SORT(info->unit_ranges.all);
 	pair_map_free(&listed);
 }
 
@@ -245,7 +245,7 @@ static struct unit *unit_at(struct debug_info *info, uint64_t address)
 		return &info->units.items[*number - 1];
 	if (!index_functions_quickly(info, &unit))
 		index_functions_by_libdw(&unit);
-	LIST_SORT_BY_ADDRESS(unit.functions.all);
+	LIST_SORT(unit.functions.all);
 	unit.lines = open_lines(info, &unit.root);
 	*number = info->units.count + 1;
 	return LIST_ADD(info->units, unit);

@@ -3,7 +3,6 @@
 #include "dump/decode/insn.h"
 
 #define LONGEST_RUN KIB(2)
-#define LONGEST_CALL 8
 #define TELLING_CROSSINGS 6
 #define TELLING_BLIND_TARGETS 32
 #define FITS_PER_MISFIT 16
@@ -189,7 +188,7 @@ static bool follows_call(struct code code, uint64_t address)
 {
 	struct insn insn;
 
-	for (unsigned length = 2; length <= LONGEST_CALL; length++)
+	for (unsigned length = SHORTEST_CALL; length <= LONGEST_CALL; length++)
 		if (decode(code, address - length, code.binary->bits, &insn) &&
 		    is_call(insn.flow) && insn.length == length)
 			return true;

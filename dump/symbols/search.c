@@ -38,11 +38,8 @@ static const char *file_on_esp(struct library *library, const struct crash *cras
 
 	for (size_t i = 0;
 	     efi_path && !strstr(efi_path, "..") && (esp = esp_number(library, crash, i)); i++) {
-		char *path = xformat("%s%s", esp, efi_path);
+		const char *path = strings_adopt(&library->strings, esp_path(esp, efi_path));
 
-		for (char *at = path + strlen(esp); *at; at++)
-			*at = (char)(*at == '\\' ? '/' : *at);
-		strings_adopt(&library->strings, path);
 		if (efi_path[0] == '\\' && stat(path, &status) == 0 && S_ISREG(status.st_mode))
 			return path;
 	}

@@ -58,7 +58,7 @@ static void save_module(void)
 		".section .gnu.linkonce.this_module, \"aw\"; .quad start\n";
 
 	save("module", blob_from_tool("as -o \"$IN.o\" && cat \"$IN.o\" && rm \"$IN.o\"",
-				      bytes_of_string(source)));
+				      span_of_text(source)));
 }
 
 int main(int count, char **arguments)

@@ -74,7 +74,7 @@ void blob_remove(char *path)
 
 struct buffer blob_from_tool(const char *command, struct span input)
 {
-	char *in = blob_save(input), *out = blob_save(bytes_of_string(""));
+	char *in = blob_save(input), *out = blob_save(span_of_text(""));
 	char *line = xformat("IN='%s'; (%s) <\"$IN\" >'%s'", in, command, out);
 	struct buffer output;
 	struct error error;

@@ -49,7 +49,7 @@ static void add_addresses(struct buffer *out, const struct built_kallsyms_layout
 
 static void add_name(struct buffer *out, const struct built_symbol *symbol)
 {
-	struct span rest = bytes_of_string(symbol->name);
+	struct span rest = span_of_text(symbol->name);
 	bool has_prefix = bytes_take(&rest, PREFIX);
 	size_t length = 1 + has_prefix + rest.size;
 

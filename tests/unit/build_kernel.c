@@ -14,7 +14,7 @@ struct buffer build_vmlinux(bool has_kallsyms)
 	if (has_kallsyms)
 		build_kallsyms(&rodata, &layout);
 	struct built_section sections[] = {
-		{ ".text", BUILT_TEXT_ADDRESS, bytes_of_string("\xc3"), true },
+		{ ".text", BUILT_TEXT_ADDRESS, span_of_text("\xc3"), true },
 		{ ".rodata", BUILT_RODATA_ADDRESS, buffer_span(rodata), false },
 	};
 	struct buffer vmlinux = build_elf(sections, COUNT_OF(sections));

@@ -10,7 +10,7 @@ struct buffer build_pe(const char *source, bool is_64_bit, const char *link_opti
 			"-o \"$IN.exe\" \"$IN.o\" && cat \"$IN.exe\" && rm \"$IN.o\" \"$IN.exe\"",
 			is_64_bit ? "--64" : "--32", is_64_bit ? "pe-x86-64" : "pe-i386",
 			is_64_bit ? "i386pep" : "i386pe", BUILT_PE_BASE, link_options);
-	struct buffer file = blob_from_tool(command, bytes_of_string(source));
+	struct buffer file = blob_from_tool(command, span_of_text(source));
 
 	free(command);
 	return file;

@@ -9,7 +9,7 @@ static struct brstack parse(const char *text)
 	struct brstack brstack;
 	struct error error;
 
-	if (!brstack_parse(bytes_of_string(text), &brstack, &error))
+	if (!brstack_parse(span_of_text(text), &brstack, &error))
 		assert_string_equal(error.text, text);
 	return brstack;
 }
@@ -93,7 +93,7 @@ TEST(a_bad_branch_is_an_error_with_its_line)
 	struct error error;
 
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
-		assert_false(brstack_parse(bytes_of_string(cases[i][0]), &brstack, &error));
+		assert_false(brstack_parse(span_of_text(cases[i][0]), &brstack, &error));
 		assert_mentions(error, cases[i][1]);
 		assert_int_equal(brstack.traces.count, 0);
 	}
@@ -128,7 +128,7 @@ static bool invents_a_branch(struct span text)
 
 TEST(a_cut_never_shortens_an_address)
 {
-	struct span text = bytes_of_string(two_branches);
+	struct span text = span_of_text(two_branches);
 
 	assert_int_equal(blob_try_every_cut(text, invents_a_branch), 0);
 	assert_in_range(blob_try_every_flip(text, parses), 1, text.size * 8 - 1);

@@ -29,7 +29,7 @@ static struct buffer link_program(bool is_64_bit, const char *filter)
 				"rm \"$IN.o\" \"$IN.elf\"",
 				is_64_bit ? "--64" : "--32", script,
 				is_64_bit ? "elf_x86_64" : "elf_i386", filter);
-	struct buffer file = blob_from_tool(command, bytes_of_string(source));
+	struct buffer file = blob_from_tool(command, span_of_text(source));
 
 	free(command);
 	return file;
@@ -46,14 +46,14 @@ static void check_segments(const struct elf_file *elf)
 	assert_int_equal(data->physical_address, 0x200000);
 	assert_int_equal(data->memory_size, 64);
 	assert_false(data->is_executable);
-	assert_true(span_equal(data->bytes, bytes_of_string("data")));
-	assert_true(span_equal(elf_bytes_at(elf, 0xc0100101), bytes_of_string("ata")));
+	assert_true(span_equal(data->bytes, span_of_text("data")));
+	assert_true(span_equal(elf_bytes_at(elf, 0xc0100101), span_of_text("ata")));
 	assert_int_equal(elf_bytes_at(elf, 0xc0100104).size, 0);
 }
 
 static void check_build_id(const struct elf_file *elf)
 {
-	assert_true(span_equal(elf->build_id, bytes_of_string(BUILD_ID)));
+	assert_true(span_equal(elf->build_id, span_of_text(BUILD_ID)));
 	/* After the 20 bytes of the first note, and the header and name of its own. */
 	assert_int_equal(elf->build_id_address, 0xc0100010 + 20 + 16);
 }
@@ -73,7 +73,7 @@ TEST(both_classes_are_read)
 		check_segments(&elf);
 		check_build_id(&elf);
 		assert_true(span_equal(elf_section_named(&elf, ".text")->bytes,
-				       bytes_of_string("\x90\x0f\x0b")));
+				       span_of_text("\x90\x0f\x0b")));
 		assert_int_equal(elf_section_named(&elf, ".bss")->address, 0xc0100104);
 		assert_int_equal(elf_section_named(&elf, ".bss")->bytes.size, 0);
 		assert_null(elf_section_named(&elf, ".absent"));

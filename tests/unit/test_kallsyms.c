@@ -115,7 +115,7 @@ TEST(a_flipped_bit_never_shifts_the_table)
 	uint64_t tokens_at = 0;
 
 	build_kallsyms(&rodata, linux_6_1);
-	assert_true(bytes_find(buffer_span(rodata), bytes_of_string("function_"), &tokens_at));
+	assert_true(bytes_find(buffer_span(rodata), span_of_text("function_"), &tokens_at));
 	tokens_at -= 0x100;
 	for (size_t at = 0; at < rodata.size; at++) {
 		uint8_t bit = (uint8_t)BIT64(at / 4 % 8);

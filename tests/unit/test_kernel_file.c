@@ -78,9 +78,9 @@ TEST(other_files_are_refused_with_the_cause)
 
 	blob_set(&for_arm, offsetof(Elf64_Ehdr, e_machine), EM_AARCH64, 2);
 	assert_refused(for_arm, "not for x86");
-	assert_refused(blob_copy(bytes_of_string("text")), "not a Linux kernel");
+	assert_refused(blob_copy(span_of_text("text")), "not a Linux kernel");
 	assert_refused(build_elf(&rodata, 1), "banner");
-	assert_refused(build_uki(bytes_of_string("text")), ".linux");
+	assert_refused(build_uki(span_of_text("text")), ".linux");
 	assert_refused(build_bzimage("echo BZh91AY", false), "bzip2");
 	assert_false(kernel_file_open("/absent/vmlinuz", &kernel, &error));
 	assert_mentions(error, "/absent/vmlinuz: ");

@@ -76,7 +76,7 @@ static void load(struct fixture *fixture, const char *alternative_tail)
 
 	fixture->file = blob_from_tool("as -o \"$IN.o\" && ld -n -Ttext 0xffffffff81000000 "
 				       "-o \"$IN\" \"$IN.o\" && rm \"$IN.o\" && cat \"$IN\"",
-				       bytes_of_string(source));
+				       span_of_text(source));
 	struct buffer map = blob_from_tool("nm \"$IN\"", buffer_span(fixture->file));
 
 	assert_true(elf_file_open(buffer_span(fixture->file), &fixture->elf, &error));

@@ -54,7 +54,7 @@ TEST(both_widths_are_read)
 
 		assert_int_equal(data->rva, 0x2000);
 		assert_false(data->is_executable);
-		assert_true(span_equal(data->bytes, bytes_of_string("data")));
+		assert_true(span_equal(data->bytes, span_of_text("data")));
 		assert_null(pe_section_named(&pe, ".linux"));
 		pe_close(&pe);
 		buffer_free(&file);
@@ -134,7 +134,7 @@ TEST(damage_never_leads_outside_the_file)
 	struct buffer file = build_pe(library, true, "--export-all-symbols --file-alignment 16");
 	uint64_t export_name_at = 0;
 
-	assert_true(bytes_find(buffer_span(file), bytes_of_string("entry"), &export_name_at));
+	assert_true(bytes_find(buffer_span(file), span_of_text("entry"), &export_name_at));
 	/* Only what follows the last section can go unmissed. */
 	assert_int_equal(blob_try_every_cut(span_first(buffer_span(file), export_name_at), opens),
 			 0);

@@ -25,7 +25,7 @@ TEST(it_agrees_with_qsort_and_keeps_equals_in_order)
 			for (size_t i = 0; i < count; i++)
 				ours[i] = theirs[i] =
 					(struct item){ ~i * 0x9e3779b97f4a7c15 & masks[mask], i };
-			sort_by_address(ours, count, sizeof(*ours));
+			sort_by_first_word(ours, count, sizeof(*ours));
 			qsort(theirs, count, sizeof(*theirs), by_address_and_number);
 			assert_memory_equal(ours, theirs, sizeof(ours));
 		}

@@ -28,7 +28,7 @@ TEST(a_map_means_the_same_however_it_was_saved)
 	};
 
 	for (size_t i = 0; i < COUNT_OF(savers); i++) {
-		struct buffer file = blob_from_tool(savers[i], bytes_of_string(map));
+		struct buffer file = blob_from_tool(savers[i], span_of_text(map));
 		struct symbol_table table = parse(buffer_span(file));
 
 		assert_int_equal(table.symbols.count, 4);
@@ -47,7 +47,7 @@ TEST(nm_gives_sizes_and_demangled_names)
 	static const char source[] = ".skip 16; _Z4bootic: call elsewhere; .size _Z4bootic, 5\n"
 				     ".skip 11; label: ret\n";
 	struct buffer file = blob_from_tool("as -o \"$IN.o\" && nm -S -C \"$IN.o\" && rm \"$IN.o\"",
-					    bytes_of_string(source));
+					    span_of_text(source));
 	struct symbol_table table = parse(buffer_span(file));
 
 	assert_int_equal(table.symbols.count, 2);
@@ -60,9 +60,9 @@ TEST(nm_gives_sizes_and_demangled_names)
 
 TEST(module_symbols_are_marked)
 {
-	struct symbol_table table = parse(bytes_of_string("ffffffff81000000 T core\n"
-							  "ffffffffc0000000 t tabbed\t[ext4]\n"
-							  "ffffffffc0000010 t pasted    [ext4]\n"));
+	struct symbol_table table = parse(span_of_text("ffffffff81000000 T core\n"
+						       "ffffffffc0000000 t tabbed\t[ext4]\n"
+						       "ffffffffc0000010 t pasted    [ext4]\n"));
 
 	assert_false(symbol_table_named(&table, "core")->is_in_module);
 	assert_true(symbol_table_named(&table, "tabbed")->is_in_module);
@@ -89,7 +89,7 @@ TEST(a_useless_map_is_refused_with_the_cause)
 	struct error error;
 
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
-		char *path = blob_save(bytes_of_string(cases[i][0]));
+		char *path = blob_save(span_of_text(cases[i][0]));
 
 		assert_false(system_map_read(path, &table, &error));
 		assert_mentions(error, path);
@@ -112,8 +112,8 @@ static bool parses(struct span text)
 
 TEST(damage_gives_a_table_or_an_error)
 {
-	assert_in_range(blob_try_every_cut(bytes_of_string(map), parses), 1, strlen(map) - 1);
-	assert_in_range(blob_try_every_flip(bytes_of_string(map), parses), 1, strlen(map) * 8 - 1);
+	assert_in_range(blob_try_every_cut(span_of_text(map), parses), 1, strlen(map) - 1);
+	assert_in_range(blob_try_every_flip(span_of_text(map), parses), 1, strlen(map) * 8 - 1);
 }
 
 int main(void)

@@ -24,7 +24,7 @@ TEST(every_way_of_saving_gives_the_same_lines)
 	};
 
 	for (size_t i = 0; i < COUNT_OF(savers); i++) {
-		struct buffer file = blob_from_tool(savers[i], bytes_of_string(sample));
+		struct buffer file = blob_from_tool(savers[i], span_of_text(sample));
 		struct text_file text;
 		struct error error;
 		struct span line;
@@ -32,7 +32,7 @@ TEST(every_way_of_saving_gives_the_same_lines)
 		assert_true(text_file_open(buffer_span(file), &text, &error));
 		for (size_t number = 1; number <= COUNT_OF(expected); number++) {
 			assert_true(text_file_next_line(&text, &line));
-			assert_true(span_equal(line, bytes_of_string(expected[number - 1])));
+			assert_true(span_equal(line, span_of_text(expected[number - 1])));
 			assert_int_equal(text.line_number, number);
 		}
 		assert_false(text_file_next_line(&text, &line));
@@ -69,7 +69,7 @@ TEST(binary_data_is_refused)
 TEST(utf16_may_be_cut_between_characters_only)
 {
 	struct buffer file =
-		blob_from_tool(WITH_BOM "iconv -f UTF-8 -t UTF-16LE", bytes_of_string(WIDE));
+		blob_from_tool(WITH_BOM "iconv -f UTF-8 -t UTF-16LE", span_of_text(WIDE));
 
 	/* Before each of the six characters, and one byte alone, which could be Latin-1. */
 	assert_int_equal(blob_try_every_cut(buffer_span(file), opens), 7);
@@ -79,12 +79,12 @@ TEST(utf16_may_be_cut_between_characters_only)
 
 TEST(words_are_split_at_any_blank)
 {
-	struct span line = bytes_of_string(" \tone\xc2\xa0two \xc2\xa0"), word;
+	struct span line = span_of_text(" \tone\xc2\xa0two \xc2\xa0"), word;
 
 	assert_true(text_next_word(&line, &word));
-	assert_true(span_equal(word, bytes_of_string("one")));
+	assert_true(span_equal(word, span_of_text("one")));
 	assert_true(text_next_word(&line, &word));
-	assert_true(span_equal(word, bytes_of_string("two")));
+	assert_true(span_equal(word, span_of_text("two")));
 	assert_false(text_next_word(&line, &word));
 }
 
@@ -93,10 +93,10 @@ TEST(hex_numbers_have_64_bits_at_most)
 	static const char *const bad[] = { "", "0x", "12g", "-1", "10000000000000000" };
 	uint64_t value;
 
-	assert_true(text_parse_hex(bytes_of_string("0X00FFffffff81000a09"), &value));
+	assert_true(text_parse_hex(span_of_text("0X00FFffffff81000a09"), &value));
 	assert_int_equal(value, 0xffffffff81000a09);
 	for (size_t i = 0; i < COUNT_OF(bad); i++)
-		assert_false(text_parse_hex(bytes_of_string(bad[i]), &value));
+		assert_false(text_parse_hex(span_of_text(bad[i]), &value));
 }
 
 TEST(a_quoted_line_cannot_control_the_terminal)
@@ -104,7 +104,7 @@ TEST(a_quoted_line_cannot_control_the_terminal)
 	struct text_file text = { .line_number = 7 };
 	struct error error;
 
-	assert_false(text_fail(&text, "bad", bytes_of_string("a\033[2J\x9b"), &error));
+	assert_false(text_fail(&text, "bad", span_of_text("a\033[2J\x9b"), &error));
 	assert_string_equal(error.text, "line 7: bad: 'a?[2J?'");
 }
 

@@ -97,7 +97,7 @@ TEST(other_formats_are_named)
 	struct error error;
 
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
-		assert_false(unpack(bytes_of_string(cases[i][0]), MIB(1), &got, &error));
+		assert_false(unpack(span_of_text(cases[i][0]), MIB(1), &got, &error));
 		assert_mentions(error, cases[i][1]);
 	}
 }
@@ -107,7 +107,7 @@ static bool unpacks_to_another_text(struct span packed)
 	struct buffer got;
 	struct error error;
 	bool differs = unpack(packed, KIB(64), &got, &error) &&
-		       !span_equal(buffer_span(got), bytes_of_string(sample));
+		       !span_equal(buffer_span(got), span_of_text(sample));
 
 	buffer_free(&got);
 	return differs;
@@ -126,7 +126,7 @@ static bool unpacks(struct span packed)
 TEST(damage_is_noticed_wherever_the_format_allows)
 {
 	for (const struct packer *packer = packers; packer->name; packer++) {
-		struct buffer packed = blob_from_tool(packer->command, bytes_of_string(sample));
+		struct buffer packed = blob_from_tool(packer->command, span_of_text(sample));
 		size_t misread = blob_try_every_flip(buffer_span(packed), unpacks_to_another_text);
 
 		assert_true(misread == 0 || !packer->has_checksum);
