@@ -65,7 +65,7 @@ enum reason steps_pause(const struct shim *shim, bool has_fallback)
 		say("going on in %u s, or at any key", shim->config.timeout);
 	if (crashed || (shim->region && shim->region->notice.reason == REASON_SELF_TEST))
 		wait_for_key(shim->config.timeout);
-	return harvest_only ? REASON_TRACE_OFF : REASON_NONE;
+	return harvest_only ? REASON_HARVEST_ONLY : REASON_NONE;
 }
 
 void steps_undo(struct shim *shim)

@@ -10,6 +10,7 @@ static const struct explanation explanations[] = {
 	[REASON_HYPERVISOR] = { "the hypervisor offers no branch tracing hardware",
 				"run on bare metal, or have the hypervisor pass LBR through" },
 	[REASON_FALLBACK] = { "it was the fallback, which runs untraced", NULL },
+	[REASON_HARVEST_ONLY] = { "it had the argument 'harvest', and so ran untraced", NULL },
 	[REASON_THREE_STRIKES] = { "tracing was left off after three crashes in a row", NULL },
 	[REASON_ARMING_FAILED] = { "the recorders could not be armed",
 				   "read the shim's message on the console" },

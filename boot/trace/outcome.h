@@ -54,6 +54,8 @@ enum reason {
 	REASON_STOPPED_BY_PANIC = 37,
 	REASON_USED_UP = 38,
 	REASON_START_FAILED = 39,
+	/* Why a boot was not traced, again. */
+	REASON_HARVEST_ONLY = 40,
 };
 
 struct explanation {

@@ -123,6 +123,7 @@ TEST(harvest_saves_and_starts_the_right_program_untraced)
 	assert_true(seen->was_published && !seen->recorders && seen->next_boot == -1);
 	assert_string_equal(seen->started, "\\loader.efi");
 	assert_says(seen, "then=0007 is ignored: that is this entry");
+	assert_int_equal(RIG_REGION->state.reason, REASON_HARVEST_ONLY);
 	assert_true(BOOT(.arguments = "then=fFf0")->has_faulted && seen->next_boot == 0xfff0);
 	BOOT();
 	assert_string_equal(BOOT(.arguments = "harvest")->started, "\\fallback.efi");
