@@ -3,6 +3,7 @@
 #include "efi/console.h"
 #include "efi/core/filter_rule.h"
 #include "efi/core/format.h"
+#include "efi/core/plan.h"
 #include "efi/self_test.h"
 
 static void say_pt_shortfall(const struct config *config, const struct recorders *recorders)

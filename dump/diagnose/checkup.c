@@ -151,19 +151,24 @@ static struct answer check_pt(const struct subject *subject)
 			"on this model PT excludes BTS and LBR, so 'trace auto' leaves it off",
 			"put 'trace pt' in lbrshim.conf to have it in their place"
 		};
-	const char *report = subject->facts->self_test;
-	const char *reset = report ? field_of(subject->strings, report, "reset") : NULL;
-	if (reset && (strncmp(reset, "warm", strlen("warm")) == 0 ||
-		      strncmp(reset, "upgraded", strlen("upgraded")) == 0))
+	enum board board = board_of_this_system(subject->strings, subject->facts);
+	if (board == BOARD_RESETS_WARM)
 		return (struct answer){ STANDING_YES,
 					"the shim arms it with 'trace pt', and under 'trace auto' "
 					"too, as the self-test saw a warm reset",
 					NULL };
+	if (board == BOARD_ANSWERS_WITH_INIT)
+		return (struct answer){
+			STANDING_LIMITED,
+			"the self-test saw INIT, which does not stop PT, so the shim "
+			"refuses it without an address filter",
+			"put 'trace pt' and 'pt-filter kernel' in lbrshim.conf"
+		};
 	return (struct answer){
 		STANDING_YES,
 		"the shim arms it with 'trace pt'; 'trace auto' leaves it off until "
 		"the self-test has seen a warm reset",
-		report ? NULL : "run: lbrdump selftest"
+		"run: lbrdump selftest"
 	};
 }
 
@@ -232,7 +237,7 @@ static struct answer check_shim(const struct subject *subject)
 static struct answer check_self_test(const struct subject *subject)
 {
 	return answer_for_self_test(subject->strings, subject->facts->self_test,
-				    subject->facts->self_test_path);
+				    subject->facts->self_test_path, subject->facts);
 }
 
 /* NULL if lbrshim is on no ESP that this user can read. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dump/sources/system.h"
+#include "efi/core/board.h"
 
 enum standing {
 	STANDING_YES,
@@ -32,7 +33,11 @@ struct checkup {
 void checkup_make(struct checkup *checkup, const struct system_facts *facts);
 void checkup_free(struct checkup *checkup);
 
+/* What the shim will make of the self-test's report. */
+enum board board_of_this_system(struct strings *strings, const struct system_facts *facts);
+
 /* The rows that `status` has too. `report` is the text at `path`, or NULL. */
-struct answer answer_for_self_test(struct strings *strings, const char *report, const char *path);
+struct answer answer_for_self_test(struct strings *strings, const char *report, const char *path,
+				   const struct system_facts *facts);
 struct answer answer_for_config(struct strings *strings, const char *esp);
 struct answer answer_for_captures(struct strings *strings, const char *esp);

@@ -7,7 +7,29 @@
 
 #define TAKES_ROOT "; reading the ESP may take root"
 
-struct answer answer_for_self_test(struct strings *strings, const char *report, const char *path)
+/* A disk can move to another machine, and a USB stick is meant to. */
+static bool is_of_another_cpu(struct strings *strings, const char *report,
+			      const struct system_facts *facts)
+{
+	const char *cpu = field_of(strings, report, "cpu");
+
+	return cpu && facts->family &&
+	       !strstr(cpu, strings_format(strings, ", family 0x%x, model 0x%x,", facts->family,
+					   facts->model));
+}
+
+enum board board_of_this_system(struct strings *strings, const struct system_facts *facts)
+{
+	const char *report = facts->self_test;
+	const char *cpu = report ? field_of(strings, report, "cpu") : NULL;
+
+	if (!cpu || is_of_another_cpu(strings, report, facts))
+		return BOARD_UNTESTED;
+	return board_from_report(span_of_text(report), strings_format(strings, "cpu: %s", cpu));
+}
+
+struct answer answer_for_self_test(struct strings *strings, const char *report, const char *path,
+				   const struct system_facts *facts)
 {
 	const char *result = report ? field_of(strings, report, "result") : NULL;
 
@@ -16,6 +38,11 @@ struct answer answer_for_self_test(struct strings *strings, const char *report, 
 					"no self-test report can be read, so what survives a reset "
 					"on this board is not known",
 					"run 'lbrdump selftest', and reboot" TAKES_ROOT };
+	if (is_of_another_cpu(strings, report, facts))
+		return (struct answer){ STANDING_UNKNOWN,
+					strings_format(strings, "%s is the report of another CPU",
+						       path),
+					"run 'lbrdump selftest', and reboot" };
 	if (strncmp(result, "works", strlen("works")) == 0)
 		return (struct answer){ STANDING_YES, result, NULL };
 	return (struct answer){ strncmp(result, "partly", strlen("partly")) == 0 ? STANDING_LIMITED

@@ -127,9 +127,15 @@ static struct answer check_captures(struct site *site)
 static struct answer check_self_test(struct site *site)
 {
 	const char *path = site_path(site, ESP_SELF_TEST);
+	struct system_facts facts;
+	struct error error;
 
-	return answer_for_self_test(&site->strings, system_read_text(&site->strings, "", path),
-				    path);
+	if (!system_facts_read("", &facts, &error))
+		facts = (struct system_facts){ 0 };
+	struct answer answer = answer_for_self_test(
+		&site->strings, system_read_text(&site->strings, "", path), path, &facts);
+	system_facts_free(&facts);
+	return answer;
 }
 
 void status_make(struct checkup *status, struct site *site)

@@ -64,12 +64,22 @@ def test_without_proc_it_says_so(tmp_path):
     assert result.returncode == 3 and "/proc/cpuinfo" in result.stderr
 
 
-@pytest.mark.parametrize("report, expected", [
-    (None, "leaves it off until"), ("reset: init: x\n", "leaves it off until"),
-    ("reset: warm: x\n", "under 'trace auto' too"), ("reset: upgraded: x\n", "'trace auto' too")])
-def test_the_pt_row_says_what_trace_auto_will_do(tmp_path, report, expected):
-    files = {"efi/EFI/lbrshim/selftest.txt": report} if report else {}
+def self_test(reset, model=0x97):
+    return {"efi/EFI/lbrshim/selftest.txt": f"cpu: A CPU, family 0x6, model {model:#x}, stepping 2\n"
+                                            f"reset: {reset}: x\nresult: works: x\n"}
+
+
+@pytest.mark.parametrize("files, expected", [
+    ({}, "leaves it off until"), (self_test("init"), "refuses it without an address filter"),
+    (self_test("warm"), "under 'trace auto' too"), (self_test("upgraded"), "'trace auto' too")])
+def test_the_pt_row_says_what_trace_auto_will_do(tmp_path, files, expected):
     assert expected in checks(system(tmp_path, **files))["pt"]
+
+
+def test_the_self_test_of_another_cpu_counts_for_nothing(tmp_path):
+    found = checks(system(tmp_path, **self_test("warm", model=0x9)))
+    assert "leaves it off until" in found["pt"]
+    assert found["self_test"].startswith("unknown") and "of another CPU" in found["self_test"]
 
 
 def esp_with(folder, config):

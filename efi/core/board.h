@@ -1,0 +1,14 @@
+/* Reads the self-test's report, for the shim and for lbrdump alike. */
+#pragma once
+
+#include "boot/trace/span.h"
+
+/* What the self-test saw a triple fault do. */
+enum board {
+	BOARD_UNTESTED, /* or the test could not tell */
+	BOARD_RESETS_WARM,
+	BOARD_ANSWERS_WITH_INIT,
+};
+
+/* `cpu_line` is the report's line about the CPU. Another machine's report counts for nothing. */
+enum board board_from_report(struct span report, const char *cpu_line);
