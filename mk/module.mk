@@ -14,9 +14,9 @@ MODULE_SOURCES := $(MODULE_CODE) boot/linux/Kbuild boot/linux/dkms.conf
 TEST_MODULE_SOURCES := $(wildcard tests/modules/*)
 
 define copy_module_source
-	$(Q)mkdir -p $(1) && cp --parents --preserve=timestamps --no-preserve=mode $(MODULE_CODE) $(1)
+	$(Q)mkdir -p "$(1)" && cp --parents --preserve=timestamps --no-preserve=mode $(MODULE_CODE) "$(1)"
 	$(Q)for name in Kbuild dkms.conf; do \
-		sed 's/@VERSION@/$(VERSION)/' boot/linux/$$name >$(1)/$$name; done
+		sed 's/@VERSION@/$(VERSION)/' boot/linux/$$name >"$(1)/$$name"; done
 endef
 
 # (headers, folder, more arguments). The kernel's Makefile must not see this one's variables.
@@ -38,9 +38,9 @@ endif
 install-module-source: ## install the module's source for DKMS, and the initramfs hooks
 	$(call copy_module_source,$(DESTDIR)/usr/src/lbrhook-$(VERSION))
 	$(Q)install -D boot/linux/initramfs-tools-hook \
-		$(DESTDIR)/usr/share/initramfs-tools/hooks/lbrhook
+		"$(DESTDIR)/usr/share/initramfs-tools/hooks/lbrhook"
 	$(Q)install -D boot/linux/dracut-module-setup.sh \
-		$(DESTDIR)/usr/lib/dracut/modules.d/50lbrhook/module-setup.sh
+		"$(DESTDIR)/usr/lib/dracut/modules.d/50lbrhook/module-setup.sh"
 
 GUEST_KBUILD := KCFLAGS=-Werror CONFIG_DEBUG_INFO_BTF_MODULES=
 

@@ -77,3 +77,9 @@ def test_every_part_is_there_and_names_the_installed_paths(tree):
 def test_a_private_prefix_gets_everything_that_is_installed(tmp_path):
     installed.make("install", f"DESTDIR={tmp_path}", "PREFIX=/home/me/.local")
     assert [path.name for path in tmp_path.iterdir()] == ["home"]
+
+
+def test_a_blank_in_the_destination_does_not_split_it(tmp_path):
+    installed.make("install", f"DESTDIR={tmp_path}/one {tmp_path}/two")
+    assert [path.name for path in tmp_path.iterdir()] == ["one "]
+    assert any(tmp_path.glob("one /**/two/usr/src/lbrhook-*/dkms.conf"))
