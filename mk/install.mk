@@ -1,6 +1,6 @@
 # The installer's libraries, `make install` and `make deb`.
 
-.PHONY: install install-tool install-shim deb guest-drivers
+.PHONY: install install-tool install-shim deb
 
 LIBRARIES += efivar efiboot
 # lbrdump reads lbrshim.conf with the shim's own parser.
@@ -41,8 +41,3 @@ install-shim: $(SHIM_IMAGES)
 
 deb: all ## build the Debian packages of the tool, the shim and the module into build/
 	@packaging/build-debs $(VERSION) $(BUILD)
-
-guest-drivers: | $(AFTER_DEPS)
-	@tests/vm/fetch-drivers
-
-test-programs: guest-drivers

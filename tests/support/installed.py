@@ -13,7 +13,7 @@ SERIES = "6.12"  # its zstd unpacks much faster than 6.1's xz
 # boots, and the script has a function for each: boot_1, boot_2 and so on.
 PRELUDE = r"""
 export PATH=/bin:/usr/bin
-for driver in /drivers/*; do insmod $driver; done
+for driver in virtio_blk nls_cp437 nls_ascii fat vfat efivarfs; do insmod /$driver.ko; done
 VARIABLES=/sys/firmware/efi/efivars
 ESP=/boot/efi
 OURS=$ESP/EFI/lbrshim
@@ -43,12 +43,10 @@ def guest_files(folder: Path, script: str, programs: tuple[Path, ...] = (),
                if path.is_file() and "share" not in path.relative_to(tree).parts}
     libraries = {str(path.relative_to("/")): path
                  for path in linux.libraries_of(tree / "usr/bin/lbrdump")}
-    drivers = {f"drivers/{path.name}": path
-               for path in (linux.kernel(SERIES).parent / "drivers").iterdir()}
     efibootmgr = Path(shutil.which("efibootmgr", path="/usr/bin:/bin:/usr/sbin:/sbin"))
     initrd = linux.make_initrd(folder / "initrd", PRELUDE + script + "\nboot_$BOOT",
                                [efibootmgr, *programs],
-                               product | libraries | drivers | (files or {}))
+                               product | libraries | linux.modules(SERIES) | (files or {}))
     return {"vmlinuz": linux.kernel(SERIES), "initrd": initrd}
 
 

@@ -4,6 +4,7 @@ import base64
 import fcntl
 import functools
 import gzip
+import lzma
 import re
 import shutil
 import struct
@@ -45,6 +46,13 @@ def kernel(series: str) -> Path:
     if not path.exists():
         raise FileNotFoundError(f"{path} is missing: run 'make deps'")
     return path
+
+
+def modules(series: str) -> dict[str, Path | bytes]:
+    """The few of Debian's that tests/vm/fetch-kernels keeps, as files for an initrd."""
+    return {path.name.removesuffix(".xz"):
+            lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path
+            for path in (kernel(series).parent / "modules").iterdir()}
 
 
 def libraries_of(program: Path) -> list[Path]:

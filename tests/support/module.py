@@ -1,6 +1,5 @@
 """Guests that load lbrhook.ko, and the module that crashes them."""
 
-import lzma
 import os
 import re
 from collections.abc import Iterable
@@ -39,17 +38,11 @@ def series(usual: str) -> tuple[str, ...]:
     return SERIES if os.environ.get("EVERY_PAIR") else (usual,)
 
 
-def debian_modules(series: str) -> dict[str, Path | bytes]:
-    return {path.name.removesuffix(".xz"):
-            lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path
-            for path in (linux.kernel(series).parent / "modules").iterdir()}
-
-
 def make_initrd(path: Path, series: str, script: str, programs: Iterable[Path] = (),
                 files: dict[str, Path | bytes] | None = None) -> Path:
     return linux.make_initrd(path, PROLOGUE + script, programs, {
         "lbrhook.ko": lbrhook(series), "lbrcrash.ko": lbrcrash(series),
-        **debian_modules(series), **(files or {})})
+        **linux.modules(series), **(files or {})})
 
 
 def make_esp(folder: Path, series: str, script: str, config: str = "", options: str = "",
