@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "dump/export/export.h"
+#include "dump/export/report.h"
 #include "dump/output/json.h"
 
 const char *harness_file(struct span contents)
@@ -45,6 +47,20 @@ static void print_every_way(FILE *stream, const struct report *report)
 	comparison_free(&comparison);
 }
 
+static void export_as_text(FILE *stream, const struct report *report, const char *format)
+{
+	struct export_request request = { .format = export_format_named(format) };
+	struct export export = { .report = report };
+	struct error error;
+
+	if (export_choose(&export, &request, (struct detail){ 0 }, &error)) {
+		export.destination.stream = stream;
+		assert(request.format->write(&export, &error));
+		export.destination.stream = NULL;
+	}
+	export_free(&export);
+}
+
 static void check_output(const struct report *report)
 {
 	char *text;
@@ -52,7 +68,13 @@ static void check_output(const struct report *report)
 	FILE *stream = open_memstream(&text, &size);
 
 	print_every_way(stream, report);
+	export_as_text(stream, report, "brstack");
+	export_as_text(stream, report, "perfetto");
+	fflush(stream);
+	size_t page = size;
+	html_report(stream, report, report->verdict.chosen);
 	fclose(stream);
+	assert(!strcasestr(text + page, "<script"));
 	/* Nothing from the input may steer a terminal. */
 	assert(strlen(text) == size && !strpbrk(text, "\033\r\a\b"));
 	free(text);
