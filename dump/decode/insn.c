@@ -1,6 +1,7 @@
 #include "dump/decode/insn.h"
 
 #include <stdio.h>
+#include <string.h>
 
 static ZydisDecoder decoders[3];
 
@@ -86,6 +87,17 @@ bool insn_decode(struct span bytes, uint64_t address, unsigned bits, struct insn
 	return true;
 }
 
+/* Zydis 4.0 marks a 128-bit descriptor as it does a vector, which gives "inveptx". */
+static void drop_false_suffix(const struct insn *insn, char *text)
+{
+	if (!insn_is(insn, ZYDIS_MNEMONIC_INVPCID) && !insn_is(insn, ZYDIS_MNEMONIC_INVEPT) &&
+	    !insn_is(insn, ZYDIS_MNEMONIC_INVVPID))
+		return;
+	char *suffix = strstr(text, "x ");
+	if (suffix)
+		memmove(suffix, suffix + 1, strlen(suffix));
+}
+
 void insn_format(const struct insn *insn, char text[INSN_TEXT_SIZE])
 {
 	static const ZydisFormatterProperty paddings[] = {
@@ -107,6 +119,8 @@ void insn_format(const struct insn *insn, char text[INSN_TEXT_SIZE])
 		    &formatter, &insn->decoded, insn->operands, insn->decoded.operand_count_visible,
 		    text, INSN_TEXT_SIZE, insn->address, NULL)))
 		snprintf(text, INSN_TEXT_SIZE, "(bad)");
+	else
+		drop_false_suffix(insn, text);
 }
 
 bool insn_leads_to(const struct insn *insn, uint64_t address)

@@ -20,6 +20,9 @@ struct rule {
 	const char *reason;
 };
 
+#define BAD_IMAGE "restores extended state, which faults on a bad or misaligned image"
+#define MISALIGNED "faults unless its operand is aligned to 16 bytes"
+
 static const struct rule by_mnemonic[] = {
 	{ ZYDIS_MNEMONIC_LMSW, 85, STATE, "writes CR0, which switches protection" },
 	{ ZYDIS_MNEMONIC_XSETBV, 75, STATE,
@@ -46,10 +49,14 @@ static const struct rule by_mnemonic[] = {
 	{ ZYDIS_MNEMONIC_WRFSBASE, 45, STATE,
 	  "sets the FS base, and faults unless CR4.FSGSBASE is set" },
 	{ ZYDIS_MNEMONIC_INVD, 45, STATE, "drops the caches without writing them back" },
-	{ ZYDIS_MNEMONIC_XRSTOR, 45, 0,
-	  "restores extended state, which faults on a bad or misaligned image" },
-	{ ZYDIS_MNEMONIC_XRSTOR64, 45, 0,
-	  "restores extended state, which faults on a bad or misaligned image" },
+	{ ZYDIS_MNEMONIC_XRSTOR, 45, 0, BAD_IMAGE },
+	{ ZYDIS_MNEMONIC_XRSTOR64, 45, 0, BAD_IMAGE },
+	{ ZYDIS_MNEMONIC_FXRSTOR, 35, 0, BAD_IMAGE },
+	{ ZYDIS_MNEMONIC_FXRSTOR64, 35, 0, BAD_IMAGE },
+	{ ZYDIS_MNEMONIC_FXSAVE, 28, 0, MISALIGNED },
+	{ ZYDIS_MNEMONIC_FXSAVE64, 28, 0, MISALIGNED },
+	{ ZYDIS_MNEMONIC_CMPXCHG16B, 25, 0, MISALIGNED },
+	{ ZYDIS_MNEMONIC_RDPMC, 35, 0, "reads a counter, which faults if the CPU lacks it" },
 	{ ZYDIS_MNEMONIC_DIV, 35, 0, "divides, which faults on zero or overflow" },
 	{ ZYDIS_MNEMONIC_IDIV, 35, 0, "divides, which faults on zero or overflow" },
 	{ ZYDIS_MNEMONIC_LIDT, 30, STATE | TRAIT_LOADS_IDT,
@@ -215,6 +222,10 @@ static void check_stack_pointer(struct hazard *hazard, const struct insn *insn,
 	if (insn_is(insn, ZYDIS_MNEMONIC_SUB) && machine_operand(machine, insn, 1, &amount) &&
 	    amount >= KIB(4) && amount < MIB(1024))
 		note(hazard, 35, 0, "takes %lu bytes of stack at once", amount);
+	/* In real mode, that is the usual way to the top of the stack's segment. */
+	if (insn_is(insn, ZYDIS_MNEMONIC_XOR) && operand_register(source) == STACK_POINTER &&
+	    insn->bits > 16)
+		note(hazard, 45, STATE | TRAIT_SETS_RETURN, "sets the stack pointer to zero");
 	if (!insn_is(insn, ZYDIS_MNEMONIC_MOV) && !insn_is(insn, ZYDIS_MNEMONIC_LEA) &&
 	    !insn_is(insn, ZYDIS_MNEMONIC_XCHG) && !insn_is(insn, ZYDIS_MNEMONIC_POP))
 		return;
@@ -283,6 +294,30 @@ static void check_transfer(struct hazard *hazard, const struct insn *insn)
 		     "changes privilege level, which faults unless its MSRs are set up");
 }
 
+static void check_extension(struct hazard *hazard, const struct insn *insn,
+			    const struct machine *machine)
+{
+	enum vector_unit unit = insn_vector_unit(insn);
+	const char *precondition = insn_precondition(insn);
+
+	if (unit > machine->working_vectors)
+		note(hazard, 48, 0,
+		     "is a vector instruction, which faults if the unit is absent or off");
+	else if (unit && insn->decoded.meta.exception_class == ZYDIS_EXCEPTION_CLASS_SSE1)
+		note(hazard, 25, 0, "is a vector instruction that faults on a misaligned operand");
+	if (precondition)
+		note(hazard, 28, TRAIT_NEEDS_EXTENSION, "faults unless %s", precondition);
+}
+
+static void check_flags(struct hazard *hazard, const struct machine *machine)
+{
+	uint64_t flags;
+
+	if (machine_stored(machine, machine_stack_top(machine), sizeof(uint16_t), &flags) &&
+	    (flags & ZYDIS_CPUFLAG_TF))
+		note(hazard, 60, STATE, "sets the trap flag, so the next instruction raises #DB");
+}
+
 struct hazard hazard_of(const struct insn *insn, const struct machine *machine)
 {
 	struct hazard hazard = { 0 };
@@ -297,16 +332,13 @@ struct hazard hazard_of(const struct insn *insn, const struct machine *machine)
 		check_port(&hazard, insn, machine);
 	if (insn_is(insn, ZYDIS_MNEMONIC_LIDT))
 		check_idt(&hazard, insn, machine);
+	if (insn_is(insn, ZYDIS_MNEMONIC_POPFQ) || insn_is(insn, ZYDIS_MNEMONIC_POPFD))
+		check_flags(&hazard, machine);
 	if (insn_far_segment(insn))
 		check_far_segment(&hazard, insn, machine);
 	if (category == ZYDIS_CATEGORY_STRINGOP || category == ZYDIS_CATEGORY_IOSTRINGOP)
 		note(&hazard, 40, 0,
 		     "is a string instruction, which can run over any amount of memory");
-	if (insn_uses_vectors(insn) && !machine->vectors_work)
-		note(&hazard, 48, 0,
-		     "is a vector instruction, which faults if the unit is absent or off");
-	else if (insn_uses_vectors(insn) &&
-		 insn->decoded.meta.exception_class == ZYDIS_EXCEPTION_CLASS_SSE1)
-		note(&hazard, 25, 0, "is a vector instruction that faults on a misaligned operand");
+	check_extension(&hazard, insn, machine);
 	return hazard;
 }

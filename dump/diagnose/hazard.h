@@ -27,6 +27,7 @@ enum trait {
 	TRAIT_ASKS_FOR_RESET = 1 << 14,
 	TRAIT_WRITES_UNKNOWN_PORT = 1 << 15, /* a byte, and neither it nor the port is known */
 	TRAIT_MAY_STOP_TRACE = 1 << 16,
+	TRAIT_NEEDS_EXTENSION = 1 << 17,
 };
 
 struct hazard {

@@ -9,7 +9,7 @@
 const struct machine nothing_known;
 static const struct value unknown;
 
-static struct value stack_top(const struct machine *machine)
+struct value machine_stack_top(const struct machine *machine)
 {
 	return (struct value){ machine->stack_pointer, UINT64_MAX, true };
 }
@@ -31,7 +31,7 @@ static struct value read_register(const struct machine *machine, ZydisRegister r
 
 	if (number < 0 || is_high_byte(reg))
 		return unknown;
-	return number == STACK_POINTER ? stack_top(machine) : machine->registers[number];
+	return number == STACK_POINTER ? machine_stack_top(machine) : machine->registers[number];
 }
 
 /* Optimized code uses %rbp as it does any register, but seldom with a negative displacement. */
@@ -105,7 +105,7 @@ bool machine_stored(const struct machine *machine, struct value address, uint64_
 bool machine_target(const struct machine *machine, const struct insn *insn, uint64_t *target)
 {
 	if (insn->flow == BRANCH_RETURN)
-		return machine_stored(machine, stack_top(machine), insn->bits / 8, target);
+		return machine_stored(machine, machine_stack_top(machine), insn->bits / 8, target);
 	return machine_operand(machine, insn, 0, target);
 }
 
@@ -200,13 +200,13 @@ static void push(struct machine *machine, const struct insn *insn, struct value 
 		 uint64_t size)
 {
 	machine->stack_pointer -= size;
-	cells_store(&machine->cells,
-		    (struct store){ insn->address, stack_top(machine), value, size, true, true });
+	cells_store(&machine->cells, (struct store){ insn->address, machine_stack_top(machine),
+						     value, size, true, true });
 }
 
 static struct value pop(struct machine *machine, uint64_t size)
 {
-	struct value value = cells_load(&machine->cells, stack_top(machine), size);
+	struct value value = cells_load(&machine->cells, machine_stack_top(machine), size);
 
 	machine->stack_pointer += size;
 	return value;
@@ -290,10 +290,11 @@ static void note_system_state(struct machine *machine, const struct insn *insn)
 					 insn_is(insn, ZYDIS_MNEMONIC_SWAPGS));
 	machine->fs = base_after(machine->fs, insn, ZYDIS_REGISTER_FS, written,
 				 msr == MSR_FS_BASE || insn_is(insn, ZYDIS_MNEMONIC_WRFSBASE));
-	machine->vectors_work |= insn_uses_vectors(insn);
+	if (insn_vector_unit(insn) > machine->working_vectors)
+		machine->working_vectors = insn_vector_unit(insn);
 	if (written == ZYDIS_REGISTER_CR0 || written == ZYDIS_REGISTER_CR4 ||
 	    insn_is(insn, ZYDIS_MNEMONIC_XSETBV))
-		machine->vectors_work = false;
+		machine->working_vectors = VECTORS_NONE;
 	if (insn_is(insn, ZYDIS_MNEMONIC_STI) || insn_is(insn, ZYDIS_MNEMONIC_CLI))
 		machine->interrupts =
 			insn_is(insn, ZYDIS_MNEMONIC_STI) ? INTERRUPTS_ON : INTERRUPTS_OFF;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dump/diagnose/cells.h"
+#include "dump/diagnose/extensions.h"
 #include "dump/diagnose/operands.h"
 
 #define REGISTER_COUNT 16
@@ -25,7 +26,7 @@ struct machine {
 	struct cells cells;
 	enum interrupt_flag interrupts;
 	enum segment_base gs, fs;
-	bool vectors_work;
+	enum vector_unit working_vectors; /* the widest that has been seen to */
 };
 
 extern const struct machine nothing_known;
@@ -43,6 +44,8 @@ bool machine_register(const struct machine *machine, ZydisRegister reg, uint64_t
 /* Where a memory operand points. */
 struct value machine_address(const struct machine *machine, const struct insn *insn,
 			     const ZydisDecodedOperand *memory);
+
+struct value machine_stack_top(const struct machine *machine);
 
 /* Where an indirect branch or a near return goes. False if that is not known. */
 bool machine_target(const struct machine *machine, const struct insn *insn, uint64_t *target);

@@ -18,23 +18,6 @@ bool operand_touches_memory(const struct insn *insn, const ZydisDecodedOperand *
 	       category != ZYDIS_CATEGORY_NOP && category != ZYDIS_CATEGORY_PREFETCH;
 }
 
-bool insn_uses_vectors(const struct insn *insn)
-{
-	for (size_t i = 0; i < insn->decoded.operand_count; i++) {
-		const ZydisDecodedOperand *operand = &insn->operands[i];
-		ZydisRegisterClass class = operand->type == ZYDIS_OPERAND_TYPE_REGISTER
-						   ? ZydisRegisterGetClass(operand->reg.value)
-						   : ZYDIS_REGCLASS_INVALID;
-
-		if (class == ZYDIS_REGCLASS_XMM || class == ZYDIS_REGCLASS_YMM ||
-		    class == ZYDIS_REGCLASS_ZMM || class == ZYDIS_REGCLASS_MMX ||
-		    class == ZYDIS_REGCLASS_MASK)
-			return true;
-	}
-	/* Such as vzeroupper, which names no register. */
-	return insn->decoded.meta.isa_ext == ZYDIS_ISA_EXT_AVX;
-}
-
 ZydisRegister insn_far_segment(const struct insn *insn)
 {
 	for (size_t i = 0; i < insn->decoded.operand_count; i++) {

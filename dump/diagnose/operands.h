@@ -23,7 +23,5 @@ static inline int operand_register(const ZydisDecodedOperand *operand)
 	return operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? register_number(operand->reg.value)
 							    : -1;
 }
-
-bool insn_uses_vectors(const struct insn *insn);
 /* FS or GS, if an operand goes through one; else none. */
 ZydisRegister insn_far_segment(const struct insn *insn);

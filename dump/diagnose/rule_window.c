@@ -11,6 +11,14 @@ static bool without_window(struct finding *finding)
 				"stopped at some point after %s; the trace is filtered, so it has "
 				"no window and names no suspect",
 				last);
+	if (atlas_ground(scene->atlas, scene->window.start) == GROUND_DATA) {
+		strings_format(&finding->unknowns, "what had been put at %s", last);
+		return conclude(
+			finding, VERDICT_FAULT_IN_WINDOW,
+			"stopped at or after %s, which is data in its file, and so may hold no "
+			"code or not be executable",
+			last);
+	}
 	strings_format(&finding->unknowns,
 		       "the code at %s (give its file with --image or --kernel)", last);
 	if (atlas_ground(scene->atlas, scene->window.start) == GROUND_UNKNOWN)
@@ -67,6 +75,8 @@ static void blame_first_suspect(struct finding *finding)
 		 first->score >= SCORE_STRONG ? "most likely" : "may have",
 		 name_of(finding, first->line.address), first->line.text, first->reason,
 		 load_address_remark(finding, &first->line));
+	if (first->score < SCORE_STRONG && untried_pointer(&finding->scene, NULL, NULL))
+		strings_format(&finding->alternatives, "a plain memory access there faulted");
 }
 
 static bool nothing_stands_out(struct finding *finding)

@@ -75,6 +75,10 @@ unsigned score_in_window(const struct scene *scene, const struct window *window,
 	/* Past a halt it gets only if an interrupt is handled, and that would be a record. */
 	if (halt && line > halt)
 		return 0;
+	/* Linux patches such an instruction in only once it has found the extension. */
+	if ((line->hazard.traits & TRAIT_NEEDS_EXTENSION) &&
+	    atlas_patch_at(scene->atlas, line->address))
+		return 0;
 	/* Bad page tables do no harm until CR0 turns paging on. */
 	if ((line->hazard.traits & TRAIT_PREPARES_PAGING) && paging_switch && line < paging_switch)
 		score = score * 3 / 4;
