@@ -9,6 +9,7 @@
 #include "tests/payloads/lib/payload.h"
 
 #define TRAMPOLINE 0x8000U
+#define EMPTY_PAGE 0x50000U
 #define APIC_ID_OF_TARGET ((volatile uint32_t *)0xfee00310)
 #define APIC_COMMAND ((volatile uint32_t *)0xfee00300)
 #define INIT_IPI 0x4500U
@@ -56,6 +57,8 @@ static void start_cpu(uint32_t apic_id)
 	arguments[1] = (uintptr_t)(stack + sizeof(stack));
 	arguments[2] = (uintptr_t)second_cpu_main;
 	*APIC_ID_OF_TARGET = apic_id << 24;
+	/* No CPU waits for this one, so it must have no effect, even if INIT follows at once. */
+	*APIC_COMMAND = STARTUP_IPI | EMPTY_PAGE >> 12;
 	*APIC_COMMAND = INIT_IPI;
 	/* The real thing needs a delay here, and the emulator a turn for the other CPU. */
 	for (uint64_t start = __builtin_ia32_rdtsc(); __builtin_ia32_rdtsc() - start < 100000000;)
