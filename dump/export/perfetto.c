@@ -10,7 +10,9 @@
 #define AXIS "1 us = 1 branch"
 /* Perfetto prints the pid behind the name, where a small one would read as part of it. */
 #define FIRST_PID 10000
-#define METADATA "\"ph\":\"M\",\"cat\":\"__metadata\",\"ts\":0"
+/* Perfetto drops a slice that lies 255 deep, without a word. Deeper ones get further threads. */
+#define LEVELS_IN_A_THREAD 250
+#define METADATA "\"cat\":\"__metadata\",\"ts\":0"
 
 /* A place as JSON strings. NULL until it is needed. */
 struct quoted_place {
@@ -22,10 +24,12 @@ struct writer {
 	struct places places;
 	LIST(struct quoted_place) quoted; /* beside the places */
 	struct strings strings;
+	size_t first_tid; /* Perfetto tells threads apart by this alone */
 	/* Of the track that is being written */
 	struct timeline timeline;
 	struct open_calls calls;
-	char track[48];
+	uint32_t pid;
+	size_t depth, deepest; /* in open slices */
 	uint64_t now;
 	bool has_begun;
 };
@@ -55,6 +59,13 @@ static struct quoted_place quoted_place(struct writer *writer, size_t index)
 	return *quoted;
 }
 
+/* Starts an event, on the thread that has the slices of that depth. */
+static void put_head(struct writer *writer, char phase, size_t depth)
+{
+	fprintf(writer->stream, ",\n{\"ph\":\"%c\",\"pid\":%u,\"tid\":%zu", phase, writer->pid,
+		writer->first_tid + depth / LEVELS_IN_A_THREAD);
+}
+
 /* Leaves the event open. Perfetto needs no name at a slice's end, but Chromium's DevTools do. */
 static void put_edge(struct writer *writer, char phase, const struct stay *stay)
 {
@@ -64,9 +75,9 @@ static void put_edge(struct writer *writer, char phase, const struct stay *stay)
 		[ARRIVAL_RETURN] = "running",
 	};
 
-	fprintf(writer->stream, ",\n{\"ph\":\"%c\",%s,\"ts\":%lu,\"cat\":\"%s\",\"name\":%s", phase,
-		writer->track, writer->now, categories[stay->arrival],
-		quoted_place(writer, stay->place).function);
+	put_head(writer, phase, writer->depth);
+	fprintf(writer->stream, ",\"ts\":%lu,\"cat\":\"%s\",\"name\":%s", writer->now,
+		categories[stay->arrival], quoted_place(writer, stay->place).function);
 }
 
 static void begin_slice(void *context, const struct stay *stay)
@@ -76,6 +87,7 @@ static void begin_slice(void *context, const struct stay *stay)
 	if (!writer->has_begun)
 		return;
 	put_edge(writer, 'B', stay);
+	writer->deepest = max_u64(writer->deepest, writer->depth++);
 	if (stay->arrival != ARRIVAL_UNSEEN && stay->arrival != ARRIVAL_RETURN)
 		fprintf(writer->stream, ",\"args\":{\"from\":%s}",
 			quoted_place(writer, stay->from).text);
@@ -88,6 +100,7 @@ static void end_slice(void *context, const struct stay *stay)
 
 	if (!writer->has_begun)
 		return;
+	writer->depth--;
 	put_edge(writer, 'E', stay);
 	fputc('}', writer->stream);
 }
@@ -95,9 +108,9 @@ static void end_slice(void *context, const struct stay *stay)
 /* Neither text needs escaping. Leaves the event open. */
 static void put_instant(struct writer *writer, const char *category, const char *name)
 {
-	fprintf(writer->stream,
-		",\n{\"ph\":\"I\",\"s\":\"t\",%s,\"ts\":%lu,\"cat\":\"%s\",\"name\":\"%s: %s\"",
-		writer->track, writer->now, category, category, name);
+	put_head(writer, 'I', 0);
+	fprintf(writer->stream, ",\"s\":\"t\",\"ts\":%lu,\"cat\":\"%s\",\"name\":\"%s: %s\"",
+		writer->now, category, category, name);
 }
 
 static void put_gap_mark(struct writer *writer, enum gap gap)
@@ -135,10 +148,27 @@ static void follow_step(void *context, const struct step *step, uint64_t number)
 					   gap_ends_calls(step) && number != 1 });
 }
 
-static void put_name(struct writer *writer, const char *kind, const char *name)
+static void put_name(struct writer *writer, size_t depth, const char *kind, const char *name)
 {
-	fprintf(writer->stream, ",\n{" METADATA ",%s,\"name\":\"%s\",\"args\":{\"name\":%s}}",
-		writer->track, kind, quote(writer, name));
+	put_head(writer, 'M', depth);
+	fprintf(writer->stream, "," METADATA ",\"name\":\"%s\",\"args\":{\"name\":%s}}", kind,
+		quote(writer, name));
+}
+
+static void put_names(struct writer *writer, const struct part *part, const char *extent)
+{
+	const char *recorder = recorder_label(part->listing.trace->source);
+	struct strings *strings = &writer->strings;
+
+	put_name(writer, 0, "process_name",
+		 strings_format(strings, "CPU %u", part->finding->cpu->index));
+	put_name(writer, 0, "thread_name",
+		 strings_format(strings, "%s (" AXIS ")%s%s", recorder, extent ? ", " : "",
+				extent ? extent : ""));
+	for (size_t depth = LEVELS_IN_A_THREAD; depth <= writer->deepest;
+	     depth += LEVELS_IN_A_THREAD)
+		put_name(writer, depth, "thread_name",
+			 strings_format(strings, "%s, from depth %zu on", recorder, depth));
 }
 
 static void put_ending(struct writer *writer, const struct part *part)
@@ -160,36 +190,29 @@ static void put_ending(struct writer *writer, const struct part *part)
 /* A process for each CPU, as they share no clock. */
 static void put_track(struct writer *writer, struct export *export, struct part *part)
 {
-	uint32_t cpu = part->finding->cpu->index;
-
-	snprintf(writer->track, sizeof(writer->track), "\"pid\":%u,\"tid\":%zu", FIRST_PID + cpu,
-		 (size_t)(part - export->parts.items) + 1);
-	writer->now = writer->calls.frames.count = 0;
+	writer->pid = FIRST_PID + part->finding->cpu->index;
+	writer->now = writer->deepest = writer->calls.frames.count = 0;
 	writer->has_begun = false;
 	part_replay(part, follow_step, writer);
 	writer->now++;
 	timeline_finish(&writer->timeline);
 	put_ending(writer, part);
-
-	const char *extent = part_extent(export, part);
-	put_name(writer, "process_name", strings_format(&writer->strings, "CPU %u", cpu));
-	put_name(writer, "thread_name",
-		 strings_format(&writer->strings, "%s (" AXIS ")%s%s",
-				recorder_label(part->listing.trace->source), extent ? ", " : "",
-				extent ? extent : ""));
+	put_names(writer, part, part_extent(export, part));
+	writer->first_tid += writer->deepest / LEVELS_IN_A_THREAD + 1;
 }
 
 bool export_perfetto(struct export *export, struct error *error)
 {
 	struct writer writer = { .stream = export->destination.stream,
-				 .places.atlas = &export->report->atlas };
+				 .places.atlas = &export->report->atlas,
+				 .first_tid = 1 };
 
 	(void)error;
 	writer.timeline =
 		(struct timeline){ &writer.places, begin_slice, end_slice, .context = &writer };
 	/* The first event spares the others a case for the comma. */
 	fprintf(writer.stream,
-		"{\"traceEvents\":[\n{" METADATA
+		"{\"traceEvents\":[\n{\"ph\":\"M\"," METADATA
 		",\"pid\":%u,\"tid\":1,\"name\":\"process_labels\","
 		"\"args\":{\"labels\":\"" AXIS "\"}}",
 		FIRST_PID + export->parts.items[0].finding->cpu->index);

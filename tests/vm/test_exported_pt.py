@@ -73,7 +73,10 @@ def test_the_timeline_and_the_picture_show_the_recursion_and_its_start(crash, vi
                                                                        tmp_path):
     calls = [to for _, to in crash.branches("call")].count(crash.label("weigh_chain"))
     export(crash, "perfetto", "--last", 5000, "-o", tmp_path / "json")
-    (slices,) = viewer.timelines(tmp_path / "json").values()
+    threads = viewer.timelines(tmp_path / "json")
+    first, *deeper = sorted(threads, key=lambda name: (", from depth" in name, len(name), name))
+    assert deeper == [f"CPU 0/PT, from depth {250 * (1 + n)} on" for n in range(len(deeper))]
+    slices = [each for name in (first, *deeper) for each in threads[name]]
     stack = [name for name, _, _, end in slices if end == 5001]
     depth = stack.count("weigh_chain")
     assert calls - 400 < depth <= calls and stack[-depth - 1] == "audit_links"
