@@ -65,8 +65,8 @@ def test_without_proc_it_says_so(tmp_path):
 
 
 def self_test(reset, model=0x97):
-    return {"efi/EFI/lbrshim/selftest.txt": f"cpu: A CPU, family 0x6, model {model:#x}, stepping 2\n"
-                                            f"reset: {reset}: x\nresult: works: x\n"}
+    cpu = f"cpu: A CPU, family 0x6, model {model:#x}, stepping 2"
+    return {"efi/EFI/lbrshim/selftest.txt": f"{cpu}\nreset: {reset}: x\nresult: works: x\n"}
 
 
 @pytest.mark.parametrize("files, expected", [

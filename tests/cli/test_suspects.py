@@ -1,4 +1,4 @@
-"""Which instruction of a window is blamed. Each program jumps to its window, and dies at `fatal`."""
+"""Which instruction of a window is blamed. Each program jumps there, and dies at `fatal`."""
 
 import pytest
 

@@ -25,7 +25,7 @@ static bool read_ram(void *context, uint64_t physical, void *bytes, size_t size)
 /* Level 1 is the page table. The tables lie two pages apart, from the root down. */
 static uint64_t *entry_for_code(unsigned levels, unsigned level)
 {
-	return &ram[ROOT / KIB(4) + 2 * (levels - level)][(MODULE_CODE >> (3 + 9 * level)) % 512];
+	return &ram[ROOT / KIB(4) + 2UL * (levels - level)][(MODULE_CODE >> (3 + 9 * level)) % 512];
 }
 
 static struct address_space map_code(unsigned levels, unsigned last_level, uint64_t last_entry)

@@ -45,6 +45,7 @@ send beside xxd -p /tmp/beside; sleep 1
 send live lbrdump live --json --last 1
 echo 'user:x:9:9::/:/bin/sh' >/etc/passwd; send user su user -c 'lbrdump live'
 set_param recorders lbr; state lbr
+send export lbrdump export live --format brstack --cpu 1
 {RECORD} /tmp/pt -e intel_pt//u laps; send pt xxd -p /tmp/pt; sleep 1
 for word in 0 y off on n 1; do echo $word >/proc/sys/kernel/lbr_debug
     echo $(cat /proc/sys/kernel/lbr_debug) $(msr 1 {DEBUGCTL}); done >/tmp/words
@@ -81,6 +82,8 @@ set_param lbr_debug y; send log dmesg; reboot -f"""
     status, text = linux.received(run, "live")
     live = json.loads(text[text.index("{"):])
     assert live["capture"]["outcome"] == "running" and len(live["cpus"]) == 2
+    status, text = linux.received(run, "export")
+    assert status == 0 and re.search(r" 0xffffffff\w{8}/0xffffffff\w{8}/", text)
     status, text = linux.received(run, "user")
     assert status == 3 and "root" in text
 
