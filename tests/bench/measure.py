@@ -39,8 +39,11 @@ def cost_of(command: Command) -> Cost:
     """Through GNU time, since a child of Python starts with Python's own peak of memory."""
     reader, writer = os.pipe()
     start = time.perf_counter()
-    subprocess.run(["/usr/bin/time", "-f", "%M", "-o", f"/dev/fd/{writer}", *map(str, command)],
-                   stdout=subprocess.DEVNULL, pass_fds=[writer], check=True)
+    done = subprocess.run(
+        ["/usr/bin/time", "-f", "%M", "-o", f"/dev/fd/{writer}", *map(str, command)],
+        stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, pass_fds=[writer], text=True)
+    if done.returncode:
+        raise RuntimeError(f"{command[0]} failed:\n{done.stderr}")
     seconds = time.perf_counter() - start
     os.close(writer)
     with os.fdopen(reader) as report:

@@ -37,7 +37,7 @@ def show(run: vm.Run, folder: Path, files: dict[str, Path]) -> int:
 def crash_early(folder: Path) -> int:
     heading("1 of 2: a crash before the kernel has a console, on an emulated Alder Lake")
     print(f"A faulty option ROM will write ud2 over {linux_crash.VICTIM}(). "
-          "The shim is told nothing of it. This takes about a minute.", flush=True)
+          "The shim is told nothing of it. This takes about half a minute.", flush=True)
     esp = linux_crash.make_esp(folder, SERIES, "send report lbrdump")
     return show(linux_crash.boot(esp, folder / "out"), folder, {"--kernel": linux.kernel(SERIES)})
 
@@ -45,7 +45,7 @@ def crash_early(folder: Path) -> int:
 def crash_late(folder: Path) -> int:
     heading(f"2 of 2: a crash after boot, on CPU {module_crash.CPU} of 4, with lbrhook.ko loaded")
     print(f"Another module will triple-fault in {module_crash.GUILTY}(). "
-          "This takes about a minute.", flush=True)
+          "This takes about half a minute.", flush=True)
     run = module_crash.run(folder, SERIES, f"crash {module_crash.CPU} triple",
                            "send report lbrdump")
     return show(run, folder, {"--kernel": linux.kernel(SERIES), "--image": module.lbrcrash(SERIES)})
