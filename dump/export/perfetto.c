@@ -8,8 +8,8 @@
 #include "dump/pt/calls.h"
 
 #define AXIS "1 us = 1 branch"
-/* Perfetto prints the pid behind the name, where a small one would read as part of it. */
-#define FIRST_PID 10000
+/* 0 is the idle task's. */
+#define FIRST_PID 1
 /* Perfetto drops a slice that lies 255 deep, without a word. Deeper ones get further threads. */
 #define LEVELS_IN_A_THREAD 250
 #define METADATA "\"cat\":\"__metadata\",\"ts\":0"
@@ -24,11 +24,12 @@ struct writer {
 	struct places places;
 	LIST(struct quoted_place) quoted; /* beside the places */
 	struct strings strings;
-	size_t first_tid; /* Perfetto tells threads apart by this alone */
+	size_t last_tid; /* in use; Perfetto tells threads apart by the tid alone */
 	/* Of the track that is being written */
 	struct timeline timeline;
 	struct open_calls calls;
 	uint32_t pid;
+	size_t tid;
 	size_t depth, deepest; /* in open slices */
 	uint64_t now;
 	bool has_begun;
@@ -63,7 +64,8 @@ static struct quoted_place quoted_place(struct writer *writer, size_t index)
 static void put_head(struct writer *writer, char phase, size_t depth)
 {
 	fprintf(writer->stream, ",\n{\"ph\":\"%c\",\"pid\":%u,\"tid\":%zu", phase, writer->pid,
-		writer->first_tid + depth / LEVELS_IN_A_THREAD);
+		depth < LEVELS_IN_A_THREAD ? writer->tid
+					   : writer->last_tid + depth / LEVELS_IN_A_THREAD);
 }
 
 /* Leaves the event open. Perfetto needs no name at a slice's end, but Chromium's DevTools do. */
@@ -191,6 +193,7 @@ static void put_ending(struct writer *writer, const struct part *part)
 static void put_track(struct writer *writer, struct export *export, struct part *part)
 {
 	writer->pid = FIRST_PID + part->finding->cpu->index;
+	writer->tid = (size_t)(part - export->parts.items) + 1;
 	writer->now = writer->deepest = writer->calls.frames.count = 0;
 	writer->has_begun = false;
 	part_replay(part, follow_step, writer);
@@ -198,14 +201,14 @@ static void put_track(struct writer *writer, struct export *export, struct part 
 	timeline_finish(&writer->timeline);
 	put_ending(writer, part);
 	put_names(writer, part, part_extent(export, part));
-	writer->first_tid += writer->deepest / LEVELS_IN_A_THREAD + 1;
+	writer->last_tid += writer->deepest / LEVELS_IN_A_THREAD;
 }
 
 bool export_perfetto(struct export *export, struct error *error)
 {
 	struct writer writer = { .stream = export->destination.stream,
 				 .places.atlas = &export->report->atlas,
-				 .first_tid = 1 };
+				 .last_tid = export->parts.count };
 
 	(void)error;
 	writer.timeline =
