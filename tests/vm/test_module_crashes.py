@@ -5,6 +5,7 @@ import lzma
 import re
 import shutil
 import subprocess
+from collections import Counter
 
 import pytest
 
@@ -120,10 +121,11 @@ def test_pebs_gives_the_last_registers_and_a_histogram(late_crash, tmp_path):
     counts = [int(sample["registers"]["rdi"], 16) for sample in samples
               if sample["ip"].get("symbol") == "spin_with_values"]
     assert len(counts) > 5 and counts == sorted(counts, reverse=True)
-    sevens = sum((count + 1) % 4 != 0 for count in counts)
+    values = Counter("0x7" if (count + 1) % 4 else "0x9" for count in counts)
     answer = lbrdump.report("samples", *files, "--register", "r8", "--at", "spin_with_values")
-    assert [(bar["value"], bar["count"]) for bar in answer["histogram"]["values"]] == [
-        ("0x7", sevens), ("0x9", len(counts) - sevens)]
+    bars = answer["histogram"]["values"]
+    assert {bar["value"]: bar["count"] for bar in bars} == values
+    assert [bar["count"] for bar in bars] == sorted(values.values(), reverse=True)
 
 
 @pytest.mark.parametrize("series", module.series("6.1"))
