@@ -28,6 +28,7 @@ i386_softmmu_ss.add(files(
   'qemu/cpu.c',
   'qemu/idle.c',
   'qemu/memory.c',
+  'qemu/patched_code.c',
   'qemu/physical.c',
   'qemu/reset_reason.c',
 ))
