@@ -5,7 +5,6 @@ import lzma
 import re
 import shutil
 import subprocess
-from collections import Counter
 
 import pytest
 
@@ -17,6 +16,8 @@ GUILTY = {"call": "call_through_null", "jump": "jump_through_null", "smash": "sm
           "zeros": "smash_the_stack", "bug": "hit_a_bug", "write": "write_through_null"}
 OOPSES = "".join(f"crash 1 {word}\n" for word in GUILTY) + "send oopses dmesg\n"
 PT = (14, 15)
+# The CPU samples the branch after each period. That stride must not keep step with a loop of 4.
+PEBS_PERIOD = 10006
 ONE_GROUP = pytest.mark.xdist_group("module_cpu_3")
 
 
@@ -34,7 +35,8 @@ def check_histories(run: vm.Run, most_used_up: int) -> None:
 @pytest.fixture(scope="module", params=module.series("6.12"))
 def late_crash(request, tmp_path_factory):
     first = (f"{OOPSES}crash 3 call\n{module.NO_THROTTLING}"
-             "online 3 0\nonline 3 1\nset_param pebs 10007\ncrash 3 debug\ncrash 3 spin-triple")
+             f"online 3 0\nonline 3 1\nset_param pebs {PEBS_PERIOD}\n"
+             "crash 3 debug\ncrash 3 spin-triple")
     then = "insmod /lbrhook.ko\nsend log dmesg"
     return request.param, module_crash.run(tmp_path_factory.mktemp("late"), request.param, first,
                                            then, "trace lbr pt\npt-size 32K")
@@ -115,17 +117,16 @@ def test_pebs_gives_the_last_registers_and_a_histogram(late_crash, tmp_path):
     last = lbrdump.report(*files)["cpus"][3]["last_sample"]
     assert last["ip"]["symbol"] == "spin_with_values" and last["age_ns"] < 10**9
     # The loop counts RDI down, and takes one branch a round.
-    assert int(last["registers"]["rdi"], 16) <= 10007
+    assert int(last["registers"]["rdi"], 16) <= PEBS_PERIOD + 1
     assert "Last registers" in lbrdump.text(*files)
     samples = lbrdump.report("samples", *files)["samples"]
     counts = [int(sample["registers"]["rdi"], 16) for sample in samples
               if sample["ip"].get("symbol") == "spin_with_values"]
     assert len(counts) > 5 and counts == sorted(counts, reverse=True)
-    values = Counter("0x7" if (count + 1) % 4 else "0x9" for count in counts)
+    sevens = sum((count + 1) % 4 != 0 for count in counts)
     answer = lbrdump.report("samples", *files, "--register", "r8", "--at", "spin_with_values")
-    bars = answer["histogram"]["values"]
-    assert {bar["value"]: bar["count"] for bar in bars} == values
-    assert [bar["count"] for bar in bars] == sorted(values.values(), reverse=True)
+    assert [(bar["value"], bar["count"]) for bar in answer["histogram"]["values"]] == [
+        ("0x7", sevens), ("0x9", len(counts) - sevens)]
 
 
 @pytest.mark.parametrize("series", module.series("6.1"))
