@@ -40,6 +40,12 @@ bool insn_ends_run(const struct insn *insn);
 /* How unlike real code it is: 0 for the usual, up to 8. Data and the wrong mode score high. */
 unsigned insn_oddness(const struct insn *insn);
 
+/* Whether it is a branch that can go there. */
+static inline bool insn_explains(const struct insn *insn, uint64_t target)
+{
+	return insn->flow != BRANCH_UNKNOWN && (!insn->is_direct || insn_leads_to(insn, target));
+}
+
 static inline bool is_call(enum branch_type type)
 {
 	return type == BRANCH_CALL || type == BRANCH_INDIRECT_CALL;
