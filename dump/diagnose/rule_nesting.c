@@ -90,6 +90,12 @@ static uint64_t size_of_round(const struct scene *scene, size_t newest)
 	return size < MIB(16) ? size : 0;
 }
 
+static bool is_deep(const struct recursion *recursion)
+{
+	return recursion->round_size ? recursion->round_size * recursion->count >= SMALLEST_STACK
+				     : recursion->count >= TELLING_ROUNDS;
+}
+
 /* Recursion is everyday code. It is blamed where it is deep, or where only the stack can fault. */
 static bool explains_the_end(const struct scene *scene, const struct recursion *recursion)
 {
@@ -104,10 +110,7 @@ static bool explains_the_end(const struct scene *scene, const struct recursion *
 	/* Code that no round has run before is where the recursion was meant to end. */
 	if (lines->all.count && !is_handled && !ran_before(scene, lines->all.items))
 		return false;
-	if (!recursion->is_whole)
-		return true;
-	return recursion->round_size ? recursion->round_size * recursion->count >= SMALLEST_STACK
-				     : recursion->count >= TELLING_ROUNDS;
+	return !recursion->is_whole || is_deep(recursion);
 }
 
 static void describe_cycle(struct finding *finding, size_t newest)
@@ -140,6 +143,7 @@ bool rule_stack_overflow(struct finding *finding)
 	if (!explains_the_end(scene, &recursion))
 		return false;
 	finding->recursion = recursion;
+	finding->is_guess = !is_deep(&recursion) && rounds < TELLING_ROUNDS;
 	describe_cycle(finding, newest);
 	if (recursion.is_whole)
 		LIST_ADD(finding->landmarks, { "began", "The recursion began with the call at",
@@ -153,7 +157,7 @@ bool rule_stack_overflow(struct finding *finding)
 	return conclude(
 		finding, VERDICT_STACK_OVERFLOW,
 		"%s ran out of stack after %s%zu rounds%s in a recursion through %s",
-		recursion.is_whole ? "most likely" : "probably",
+		recursion.is_whole && !finding->is_guess ? "most likely" : "probably",
 		recursion.is_whole && !trail->trace->pt.has_tail_gap &&
 				!trail->trace->pt.lacks_calls && !has_lost_its_tail(trail->trace)
 			? ""

@@ -49,12 +49,17 @@ static bool is_one_of(const char *symbol, const char *const *names)
 	return false;
 }
 
-/* Also kernel_panic, kpanic, Panic and the like. Linux has a few setters named so, which return. */
+static bool is_known_panic(struct place place)
+{
+	return is_one_of(place.symbol, panic_functions);
+}
+
+/* Also kernel_panic, kpanic, Panic and the like. Setters and predicates are named so too. */
 static bool is_panic(struct place place)
 {
 	size_t length = place.symbol ? strcspn(place.symbol, ".") : 0, suffix = strlen("panic");
 
-	return is_one_of(place.symbol, panic_functions) ||
+	return is_known_panic(place) ||
 	       (length >= suffix &&
 		strncasecmp(place.symbol + length - suffix, "panic", suffix) == 0);
 }
@@ -245,6 +250,11 @@ bool rule_oops(struct finding *finding)
 
 	if (!move)
 		return false;
+	const char *how = find_request(finding, SCORE_NOTABLE).how;
+	bool is_sure = how || unreturned(finding, is_known_panic);
+
+	if (!is_sure && top_score_before(&finding->scene, NULL) >= SCORE_STRONG)
+		return false;
 	bool starts_inside = is_panic(atlas_place(finding->scene.atlas, move->from));
 	/* A return into it comes from a function that it called. */
 	bool saw_entry = !starts_inside && move->type != BRANCH_RETURN && move->type != BRANCH_IRET;
@@ -252,6 +262,7 @@ bool rule_oops(struct finding *finding)
 		atlas_place(finding->scene.atlas, starts_inside ? move->from : move->to).symbol;
 
 	finding->kind = VERDICT_OOPS;
+	finding->is_guess = !is_sure;
 	note_earlier_exception(finding);
 	if (saw_entry)
 		suspect_move(finding, move, 99,
@@ -259,9 +270,8 @@ bool rule_oops(struct finding *finding)
 	else
 		strings_format(&finding->unknowns,
 			       "what called %s (the trace does not reach back that far)", function);
-	const char *how = find_request(finding, SCORE_NOTABLE).how;
-	return conclude(finding, VERDICT_OOPS, "gave up in %s%s%s%s%s", function,
-			saw_entry ? ", entered from " : "",
+	return conclude(finding, VERDICT_OOPS, "%sgave up in %s%s%s%s%s",
+			is_sure ? "" : "probably ", function, saw_entry ? ", entered from " : "",
 			saw_entry ? name_of(finding, move->from) : "",
 			how ? ", and then rebooted: " : "", how ? how : "");
 }
