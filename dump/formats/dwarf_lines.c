@@ -233,9 +233,15 @@ static bool index_program(struct dwarf_lines *lines)
 {
 	uint64_t end = 0;
 
-	for (struct dwarf_cursor in = { .rest = lines->program }; in.rest.size;)
+	for (struct dwarf_cursor in = { .rest = lines->program }; in.rest.size;) {
+		size_t first = lines->stretches.count;
+
 		if (!index_sequence(lines, &in))
 			return false;
+		if (first < lines->stretches.count &&
+		    lines->stretches.items[first].first.address < lines->source.code_start)
+			lines->stretches.count = first;
+	}
 	LIST_SORT(lines->stretches);
 	FOR_EACH(stretch, lines->stretches) {
 		if (stretch->first.address < end)

@@ -10,6 +10,7 @@ struct dwarf_line_source {
 	struct span table;        /* .debug_line, from the unit's table on */
 	struct span strings;      /* .debug_line_str */
 	const char *build_folder; /* the unit's DW_AT_comp_dir, or NULL */
+	uint64_t code_start;      /* a sequence that begins below it is of discarded code */
 };
 
 struct dwarf_lines;

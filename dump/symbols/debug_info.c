@@ -17,6 +17,7 @@
 
 #define MAX_NESTING 64
 #define RELEASE_INTERVAL MIB(16)
+#define LARGEST_FUNCTION MIB(1)
 
 struct code_range {
 	uint64_t start, end;
@@ -36,17 +37,31 @@ struct unit {
 struct debug_info {
 	Dwarf *dwarf;
 	struct span entries, abbreviations, lines, line_strings;
+	uint64_t code_start;
 	struct code_ranges unit_ranges;
 	LIST(struct unit) units;      /* those that have been asked about */
 	struct pair_map unit_numbers; /* from the offset of a root, to its place there plus one */
 };
 
-static void add_ranges_of(Dwarf_Die *entry, struct code_ranges *ranges)
+/* A function that the linker has discarded keeps its ranges, from 0 up, where they overlap others.
+ */
+static uint64_t start_of_code(const struct elf_file *file)
+{
+	uint64_t start = UINT64_MAX;
+
+	FOR_EACH(section, file->sections)
+		if (section->is_executable)
+			start = min_u64(start, section->address);
+	return file->type == ET_REL || start == UINT64_MAX ? 0 : start;
+}
+
+static void add_ranges_of(const struct debug_info *info, Dwarf_Die *entry,
+			  struct code_ranges *ranges)
 {
 	Dwarf_Addr base, start, end;
 
 	for (ptrdiff_t at = 0; (at = dwarf_ranges(entry, at, &base, &start, &end)) > 0;)
-		if (start < end)
+		if (start >= info->code_start && start < end)
 			LIST_ADD(ranges->all, { start, end, dwarf_dieoffset(entry) });
 }
 
@@ -78,7 +93,7 @@ static void add_listed_units(struct debug_info *info, struct pair_map *listed)
 		Dwarf_Off root;
 
 		if (dwarf_getarangeinfo(dwarf_onearange(table, i), &start, &size, &root) != 0 ||
-		    start >= start + size)
+		    start < info->code_start || start >= start + size)
 			continue;
 		LIST_ADD(info->unit_ranges.all, { start, start + size, root });
 		*pair_map_at(listed, root, 0) = true;
@@ -123,7 +138,7 @@ static void index_units(struct debug_info *info)
 	add_listed_units(info, &listed);
 	while (dwarf_get_units(info->dwarf, unit, &unit, NULL, &type, &root, NULL) == 0)
 		if (type == DW_UT_compile && !*pair_map_at(&listed, dwarf_dieoffset(&root), 0))
-			add_ranges_of(&root, &info->unit_ranges);
+			add_ranges_of(info, &root, &info->unit_ranges);
 	LIST_SORT(info->unit_ranges.all);
 	pair_map_free(&listed);
 }
@@ -151,6 +166,7 @@ struct debug_info *debug_info_open_in(const struct elf_file *file, struct buffer
 		return NULL;
 	struct debug_info *info = xcalloc(1, sizeof(*info));
 	info->dwarf = dwarf;
+	info->code_start = start_of_code(file);
 	info->entries = section_bytes(file, ".debug_info");
 	info->abbreviations = section_bytes(file, ".debug_abbrev");
 	info->lines = section_bytes(file, ".debug_line");
@@ -203,19 +219,19 @@ static bool index_functions_quickly(const struct debug_info *info, struct unit *
 
 	FOR_EACH(offset, found.all)
 		if (is_understood && dwarf_offdie(info->dwarf, start + *offset, &function))
-			add_ranges_of(&function, &unit->functions);
+			add_ranges_of(info, &function, &unit->functions);
 	free(found.all.items);
 	return is_understood;
 }
 
-static void index_functions_by_libdw(struct unit *unit)
+static void index_functions_by_libdw(const struct debug_info *info, struct unit *unit)
 {
 	Dwarf_Die child;
 
 	for (int end = dwarf_child(&unit->root, &child); end == 0;
 	     end = dwarf_siblingof(&child, &child))
 		if (dwarf_tag(&child) == DW_TAG_subprogram)
-			add_ranges_of(&child, &unit->functions);
+			add_ranges_of(info, &child, &unit->functions);
 }
 
 static struct dwarf_lines *open_lines(const struct debug_info *info, Dwarf_Die *root)
@@ -228,6 +244,7 @@ static struct dwarf_lines *open_lines(const struct debug_info *info, Dwarf_Die *
 	return dwarf_lines_open((struct dwarf_line_source){
 		.table = span_from(info->lines, offset),
 		.strings = info->line_strings,
+		.code_start = info->code_start,
 		.build_folder = dwarf_formstring(dwarf_attr(root, DW_AT_comp_dir, &attribute)) });
 }
 
@@ -244,7 +261,7 @@ static struct unit *unit_at(struct debug_info *info, uint64_t address)
 	if (*number)
 		return &info->units.items[*number - 1];
 	if (!index_functions_quickly(info, &unit))
-		index_functions_by_libdw(&unit);
+		index_functions_by_libdw(info, &unit);
 	LIST_SORT(unit.functions.all);
 	unit.lines = open_lines(info, &unit.root);
 	*number = info->units.count + 1;
@@ -262,7 +279,20 @@ static const char *file_numbered(struct unit *unit, Dwarf_Word number)
 		       : NULL;
 }
 
-static struct source_line line_at(struct unit *unit, uint64_t address)
+/* libdw sorts the rows of discarded functions in among the others. */
+static bool may_meet_discarded_rows(const struct debug_info *info, struct unit *unit,
+				    uint64_t address)
+{
+	Dwarf_Lines *rows;
+	Dwarf_Addr lowest;
+	size_t count;
+
+	return address < LARGEST_FUNCTION && dwarf_getsrclines(&unit->root, &rows, &count) == 0 &&
+	       dwarf_lineaddr(dwarf_onesrcline(rows, 0), &lowest) == 0 && lowest < info->code_start;
+}
+
+static struct source_line line_at(const struct debug_info *info, struct unit *unit,
+				  uint64_t address)
 {
 	if (unit->lines) {
 		struct dwarf_row row = dwarf_lines_at(unit->lines, address);
@@ -272,7 +302,8 @@ static struct source_line line_at(struct unit *unit, uint64_t address)
 	Dwarf_Line *line = dwarf_getsrc_die(&unit->root, address);
 	int number;
 
-	if (!line || dwarf_lineno(line, &number) != 0 || number <= 0)
+	if (!line || dwarf_lineno(line, &number) != 0 || number <= 0 ||
+	    may_meet_discarded_rows(info, unit, address))
 		return (struct source_line){ 0 };
 	return (struct source_line){ NULL, dwarf_linesrc(line, NULL, NULL), (unsigned)number };
 }
@@ -336,7 +367,8 @@ struct source_lines debug_info_lines(struct debug_info *info, uint64_t address)
 {
 	struct source_lines lines = { 0 };
 	struct unit *unit = unit_at(info, address);
-	struct source_line innermost = unit ? line_at(unit, address) : (struct source_line){ 0 };
+	struct source_line innermost =
+		unit ? line_at(info, unit, address) : (struct source_line){ 0 };
 
 	if (!innermost.file || !innermost.line)
 		return lines;

@@ -33,3 +33,29 @@ def test_every_branch_has_llvms_answer(tmp_path, compiler):
                                                  "--image", f"{program}@0"))
     assert source_lines.disagreements(ours, source_lines.by_llvm(program, list(ours))) == []
     assert len(ours) > 100 and sum(len(chain) > 2 for chain in ours.values()) > 5
+
+
+BESIDE_DISCARDED_CODE = """volatile int sink;
+void small(void) { sink = 1; }
+void unused(void) {
+""" + "sink++;\n" * 900 + """}
+__attribute__((noinline)) void victim(void) { __builtin_trap(); }
+void _start(void) { victim(); }
+"""
+
+
+@pytest.mark.parametrize("compiler, has_lines", [
+    ("gcc -gdwarf-5", True), ("gcc -gdwarf-4", True), ("clang", True),
+    ("clang -gdwarf64", False)])
+def test_a_function_that_the_linker_discarded_lends_no_lines(tmp_path, compiler, has_lines):
+    """llvm-symbolizer is misled here, so the lines are counted in the source."""
+    source, program, text = tmp_path / "program.c", tmp_path / "program", tmp_path / "branches"
+    source.write_text(BESIDE_DISCARDED_CODE)
+    tool(*compiler.split(), "-g", "-nostdlib", "-static-pie", "-ffunction-sections",
+         "-Wl,--gc-sections", source, "-o", program)
+    ((call, target),) = direct_branches(program)
+    text.write_text(f"0x{call}/0x{target}/P/-/-/0")
+    ours = source_lines.of_report(lbrdump.report("--brstack", text, "--image", f"{program}@0"))
+    last = BESIDE_DISCARDED_CODE.count("\n")
+    assert [[line for _, line, _ in chain] for chain in ours.values()] == (
+        [[last], [last - 1]] if has_lines else [[], []])

@@ -26,7 +26,7 @@ static void try_as_unit(struct span abbreviations, struct span bytes)
 static void try_as_lines(struct span strings, struct span table)
 {
 	struct dwarf_lines *lines =
-		dwarf_lines_open((struct dwarf_line_source){ table, strings, "" });
+		dwarf_lines_open((struct dwarf_line_source){ table, strings, "", 0 });
 
 	for (uint64_t number = 0; lines && number < 128; number++) {
 		const char *path = dwarf_lines_file(lines, number);

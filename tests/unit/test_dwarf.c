@@ -103,7 +103,7 @@ TEST(every_byte_of_code_has_the_line_that_libdw_finds)
 			dwarf_formudata(dwarf_attr(&root, DW_AT_stmt_list, &attribute), &offset));
 		struct dwarf_lines *lines = dwarf_lines_open(
 			(struct dwarf_line_source){ span_from(section(".debug_line"), offset),
-						    section(".debug_line_str"), NULL });
+						    section(".debug_line_str"), NULL, 0 });
 
 		assert_non_null(lines);
 		check_lines(lines, &root);
