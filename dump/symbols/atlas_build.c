@@ -78,11 +78,31 @@ static void settle_disputes(struct atlas *atlas, const struct evidence *evidence
 	atlas->placements = kept;
 }
 
+/* Function starts stay where they were in much of a rebuilt program. Only a call must hit one. */
+static bool rests_on_starts_alone(const struct placement *placement, uint64_t address)
+{
+	const struct binary_range *range = placement_range_at(placement, address);
+
+	return range->is_code && !range->bytes.size && placement->by != PLACED_BY_BANNER &&
+	       placement->score.exact_targets < LEAST_EXACT_FITS;
+}
+
+static bool differs_from_memory(const struct evidence *evidence, const struct placement *placement,
+				uint64_t address)
+{
+	const struct binary *binary = placement->binary;
+
+	return !binary->is_linux && binary_bytes_at(binary, address - placement->bias).size &&
+	       placement_range_at(placement, address)->is_code &&
+	       memory_copy_code(evidence->memory, address).size &&
+	       !memory_resembles(evidence->memory, binary, placement->bias, address);
+}
+
 /* Where names are given though the branches can neither confirm nor refute them. */
 static void warn_of_doubt(const struct evidence *evidence, const struct placement *placement,
 			  struct strings *warnings)
 {
-	const struct binary *binary = placement->binary;
+	const char *path = placement->binary->path;
 
 	FOR_EACH(sample, evidence->samples) {
 		if (placement->by == PLACED_BY_BUILD_ID || !sample->is_last ||
@@ -91,21 +111,36 @@ static void warn_of_doubt(const struct evidence *evidence, const struct placemen
 		if (!placement->score.records && !placement_strength(placement))
 			strings_format(warnings,
 				       "the names from %s could not be checked against any record",
-				       binary->path);
-		else if (!binary->is_linux &&
-			 binary_bytes_at(binary, sample->to - placement->bias).size &&
-			 placement_range_at(placement, sample->to)->is_code &&
-			 memory_copy_code(evidence->memory, sample->to).size &&
-			 !memory_resembles(evidence->memory, binary, placement->bias, sample->to))
+				       path);
+		else if (rests_on_starts_alone(placement, sample->to))
+			strings_format(
+				warnings,
+				"%s has no code, and too few records are known to be calls to "
+				"check it: if it is of another build, its names are wrong",
+				path);
+		else if (differs_from_memory(evidence, placement, sample->to))
 			strings_format(
 				warnings,
 				"the code saved at %#lx is not what %s has there: it was "
 				"overwritten, or the file is another build and its names are wrong",
-				sample->to, binary->path);
+				sample->to, path);
 		else
 			continue;
 		return;
 	}
+}
+
+static void warn_if_given_in_vain(const struct evidence *evidence,
+				  const struct placement *placement, struct strings *warnings)
+{
+	if (placement->by != PLACED_BY_USER || !evidence->samples.count)
+		return;
+	FOR_EACH(sample, evidence->samples)
+		if (placement_range_at(placement, sample->from) ||
+		    placement_range_at(placement, sample->to))
+			return;
+	strings_format(warnings, "no recent record lies in %s, with %#lx added to its addresses",
+		       placement->binary->path, placement->bias);
 }
 
 static void complete_binaries(struct atlas *atlas, struct library *library,
@@ -150,8 +185,10 @@ bool atlas_build(struct atlas *atlas, struct crash *crash, const struct file_req
 		search_images(library, &evidence, &atlas->placements);
 		complete_binaries(atlas, library, &crash->warnings);
 		place_modules(&evidence, requests, library, &atlas->placements, &crash->warnings);
-		FOR_EACH(placement, atlas->placements.all)
+		FOR_EACH(placement, atlas->placements.all) {
 			warn_of_doubt(&evidence, placement, &crash->warnings);
+			warn_if_given_in_vain(&evidence, placement, &crash->warnings);
+		}
 		judge_pages(atlas, &evidence);
 	}
 	evidence_free(&evidence);

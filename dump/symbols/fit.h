@@ -5,6 +5,9 @@
 #include "dump/symbols/binary.h"
 #include "dump/symbols/evidence.h"
 
+/* One short jump turns up all over a file, and two can by chance. */
+#define LEAST_EXACT_FITS 3
+
 enum fit {
 	FIT_NO_CODE,
 	FIT_MISFIT,

@@ -8,8 +8,6 @@
 
 #define KERNEL_IMAGE_SPACE MIB(1024) /* modules lie above this */
 #define FIRST_HIGH_ADDRESS BIT64(32)
-/* One short jump turns up all over a file, and two can by chance. */
-#define LEAST_EXACT_FITS 3
 /* For a file without code. One aligned target in twenty starts a function by chance. */
 #define LEAST_LANDINGS 6
 

@@ -114,6 +114,25 @@ def test_names_that_nothing_bears_out_come_with_a_warning(tmp_path, right):
     assert "the file is another build" in answer["warnings"][0]
 
 
+@pytest.mark.parametrize("option", ["--map", "--image"])
+def test_a_file_without_code_is_doubted_until_calls_bear_it_out(tmp_path, right, option):
+    bare = tmp_path / "bare"
+    if option == "--map":
+        bare.write_text(tool("nm", "-n", right.path))
+    else:
+        tool("objcopy", "--only-keep-debug", right.path, bare)
+    branches = there_and_back(right)
+    assert "has no code" in explain(tmp_path, branches, option, bare)["warnings"][0]
+    tool("objcopy", "-O", "binary", "-j", ".text", right.path, tmp_path / "text")
+    saved = captures.code(branches[0][0], (tmp_path / "text").read_bytes())
+    assert explain(tmp_path, branches, option, bare, records=[saved])["warnings"] == []
+
+
+def test_an_address_that_puts_a_file_beside_every_record_gets_a_warning(tmp_path, right):
+    answer = explain(tmp_path, there_and_back(right), "--image", f"{right.path}@5000000")
+    assert last_name(answer) is None and "no recent record lies in" in answer["warnings"][0]
+
+
 def test_list_warns_of_a_file_that_it_refuses(tmp_path, right):
     captures.write(tmp_path / "000001.lbr", captures.bts([(0x9000000, 0x9000040)]))
     result = lbrdump.run("list", tmp_path, "--json", "--image", right.path)
