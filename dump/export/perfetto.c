@@ -38,9 +38,7 @@ struct writer {
 static const char *quote(struct writer *writer, const char *text)
 {
 	json_object *value = json_of_text(text);
-	const char *quoted = strings_format(
-		&writer->strings, "%s",
-		json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE));
+	const char *quoted = strings_adopt(&writer->strings, json_printed(value));
 
 	json_object_put(value);
 	return quoted;

@@ -185,6 +185,15 @@ def test_names_stay_text(viewer, tmp_path):
     assert [name] in query(tmp_path / "db", "SELECT name FROM symbols")
 
 
+@pytest.mark.parametrize("command", [
+    "--all", "--json", "report", "export --format perfetto", "export --format brstack"])
+def test_no_output_passes_a_control_character_on(tmp_path, command):
+    controls = "\x1b\x7f\x9b\u202e"
+    odd = scenes.build(tmp_path, f"leaf{controls}".encode())
+    output = lbrdump.text(*command.split(), *odd.inputs)
+    assert output and not set(output) & set(controls)
+
+
 @pytest.mark.parametrize("arguments, status, message", [
     ("export", 2, "export needs --format: brstack, pt, perfetto or sqlite"),
     ("export --format csv", 2, "not 'csv'"),
