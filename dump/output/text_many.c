@@ -77,9 +77,33 @@ static void put_move_of(struct printer *out, const char *lead, const struct repo
 	strings_free(&page.strings);
 }
 
-void text_comparison(struct printer *out, const struct comparison *comparison)
+static void put_last_branches(struct printer *out, const struct comparison *comparison)
 {
 	size_t common = comparison->common_moves;
+	bool has_a = comparison->reports[0]->verdict.chosen->trail.moves.count;
+	bool has_b = comparison->reports[1]->verdict.chosen->trail.moves.count;
+
+	if (!has_a || !has_b) {
+		put_paragraph(out, STYLE_HEADING, 0, "%s branches to compare",
+			      has_a   ? "B has no"
+			      : has_b ? "A has no"
+				      : "Neither has");
+		return;
+	}
+	if (common)
+		put_paragraph(out, STYLE_HEADING, 0, "The last %zu branch%s the same%s", common,
+			      common == 1 ? " is" : "es are",
+			      common > MOST_COMMON_MOVES ? ", and end with" : "");
+	for (size_t age = min_u64(common, MOST_COMMON_MOVES); age-- > 0;)
+		put_move_of(out, "", comparison->reports[0], age);
+	put_paragraph(out, STYLE_HEADING, 0, "%s",
+		      common ? "Before those came" : "The last branches differ");
+	put_move_of(out, "A: ", comparison->reports[0], common);
+	put_move_of(out, "B: ", comparison->reports[1], common);
+}
+
+void text_comparison(struct printer *out, const struct comparison *comparison)
+{
 	const char *functions = NULL;
 	struct strings strings = { 0 };
 
@@ -92,16 +116,7 @@ void text_comparison(struct printer *out, const struct comparison *comparison)
 	FOR_EACH(aspect, comparison->aspects)
 		put_aspect(out, aspect);
 	end_line(out);
-	if (common)
-		put_paragraph(out, STYLE_HEADING, 0, "The last %zu branch%s the same%s", common,
-			      common == 1 ? " is" : "es are",
-			      common > MOST_COMMON_MOVES ? ", and end with" : "");
-	for (size_t age = min_u64(common, MOST_COMMON_MOVES); age-- > 0;)
-		put_move_of(out, "", comparison->reports[0], age);
-	put_paragraph(out, STYLE_HEADING, 0, "%s",
-		      common ? "Before those came" : "The last branches differ");
-	put_move_of(out, "A: ", comparison->reports[0], common);
-	put_move_of(out, "B: ", comparison->reports[1], common);
+	put_last_branches(out, comparison);
 	FOR_EACH(name, comparison->functions)
 		functions =
 			functions ? strings_format(&strings, "%s, %s", functions, *name) : *name;

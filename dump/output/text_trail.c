@@ -189,7 +189,7 @@ void put_trail(struct page *page, const struct finding *finding, size_t most_lin
 {
 	const struct trail *trail = &finding->trail;
 	LIST(struct fold) folds = { 0 };
-	size_t total = 0;
+	const struct trace *trace = trail->trace;
 
 	for (size_t end = trail->moves.count, lines = 0; end > 0;) {
 		struct fold fold = fold_ending_at(trail, end);
@@ -200,13 +200,10 @@ void put_trail(struct page *page, const struct finding *finding, size_t most_lin
 		LIST_ADD(folds, fold);
 		end = is_one_line(page, trail, fold) ? start_of_odd_round(trail, fold) : fold.first;
 	}
-	FOR_EACH(trace, finding->cpu->traces)
-		total += trace->steps.count - trace->first_listed + trace->pt.skipped_count;
 	put(page->out, STYLE_HEADING, "CPU %u, last branches from %s%s, oldest first",
-	    finding->cpu->index, recorder_label(trail->trace->source),
-	    how_it_ended(page, trail->trace));
-	put(page->out, STYLE_FAINT, " (--all for %s %zu)",
-	    trail->trace->pt.decoded_from ? "over" : "all", total);
+	    finding->cpu->index, recorder_label(trace->source), how_it_ended(page, trace));
+	put(page->out, STYLE_FAINT, " (--all for %s %zu)", trace->pt.decoded_from ? "over" : "all",
+	    trace->steps.count - trace->first_listed + trace->pt.skipped_count);
 	end_line(page->out);
 	page->widths[0] = page->widths[1] = page->detail.insns ? USUAL_WIDTH : 0;
 	FOR_EACH(fold, folds)
@@ -216,7 +213,7 @@ void put_trail(struct page *page, const struct finding *finding, size_t most_lin
 		}
 	for (size_t i = folds.count; i-- > 0;)
 		put_fold(page, trail, folds.items[i]);
-	if (trail->trace->pt.final_gap)
-		put_gap(page, trail->trace->pt.final_gap);
+	if (trace->pt.final_gap)
+		put_gap(page, trace->pt.final_gap);
 	free(folds.items);
 }

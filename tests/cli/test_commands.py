@@ -117,6 +117,19 @@ def test_diff_compares_places_and_not_addresses(root):
     assert re.search(r"A: +os.efi\+0x10 .*\n +B: +os.efi\+0x20 ", text)
 
 
+def test_diff_does_not_say_that_missing_branches_differ(tmp_path):
+    empty = captures.write(tmp_path / "empty.lbr", [captures.harvest()])
+    assert "Neither has branches" in lbrdump.run("diff", empty, empty).stdout
+    assert "B has no branches" in lbrdump.run("diff", SAMPLE, empty).stdout
+
+
+def test_the_trails_heading_counts_its_own_recorder(tmp_path):
+    branches = [(0x5000 + 16 * step, 0x5008 + 16 * step) for step in range(50)]
+    both = captures.write(tmp_path / "both.lbr",
+                          [captures.lbr(branches[-8:]), *captures.bts(branches)])
+    assert re.search(r"from BTS.*--all for all 50\)", lbrdump.text(both))
+
+
 @pytest.mark.parametrize("name, count", [("skylake-kernel", 13), ("zen4-kernel", 8)])
 def test_perfs_text_from_real_machines(name, count):
     path = REAL_TRACES / f"{name}.brstack.txt"
