@@ -147,8 +147,8 @@ static const char *why_no_evidence(struct crash *crash, const struct atlas *atla
 	if (of_pt)
 		return of_pt;
 	if (lbr && lbr->steps.count)
-		return "no trace is known to reach the reset: perf may have left these records "
-		       "long before";
+		return "no trace is known to reach the reset: perf or a debugger may have stopped "
+		       "LBR long before";
 	return strings_format(strings, "no trace reaches the reset%s%s%s",
 			      bts && bts->ended == END_EXIT_BOOT_SERVICES
 				      ? ": BTS stopped at ExitBootServices"
@@ -209,6 +209,9 @@ void verdict_reach(struct verdict *verdict, struct crash *crash, const struct at
 	verdict->chosen = verdict->findings.count ? verdict->findings.items : &verdict->without_cpu;
 	FOR_EACH(finding, verdict->findings) {
 		examine(finding, atlas);
+		if (finding->kind == VERDICT_NO_EVIDENCE)
+			conclude(finding, VERDICT_NO_EVIDENCE,
+				 "has no trace that reaches the reset");
 		if (weight_of(finding) > weight_of(verdict->chosen))
 			verdict->chosen = finding;
 	}

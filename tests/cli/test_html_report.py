@@ -90,6 +90,13 @@ def test_another_cpu_can_be_chosen_and_the_verdict_is_still_given(browser, scene
     assert "CPU 2 most likely stopped" in browser.texts(".warning")[0]
 
 
+def test_a_chosen_cpu_with_no_trace_says_so(browser, scene, tmp_path):
+    capture = captures.write(tmp_path / "two.lbr", [
+        captures.harvest(cpus=2), captures.lbr(scene.branches()), captures.lbr([(0, 0)], cpu=1)])
+    show(browser, tmp_path, *scene.symbols, capture, "--cpu", 1)
+    assert browser.texts("h1") == ["CPU 1 has no trace that reaches the reset"]
+
+
 def test_it_follows_the_readers_colour_scheme(browser, scene, tmp_path):
     for scheme in ("light", "dark"):
         show(browser, tmp_path, *scene.inputs, scheme=scheme)
