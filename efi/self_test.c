@@ -8,7 +8,7 @@
 /* For as long as it exists, the test does not start. That is why it cannot loop. */
 #define REPORT_PATH HOME_FOLDER "\\selftest.txt"
 #define REPORT_CAPACITY KIB(8)
-#define CPU_LINE_SIZE 160
+#define LINE_SIZE 160
 
 __attribute__((noreturn, visibility("hidden"))) void self_test_run(void);
 extern const uint8_t self_test_pattern[] __attribute__((visibility("hidden")));
@@ -33,14 +33,25 @@ __attribute__((format(printf, 2, 3))) static void add_line(struct report *report
 	report->text[report->length++] = '\n';
 }
 
-static void describe_cpu(const struct shim *shim, char line[CPU_LINE_SIZE])
+static void describe_cpu(const struct shim *shim, char line[LINE_SIZE])
 {
 	const struct cpu_identity *identity = &shim->cpus.readings[0].identity;
 	struct cpu_caps caps = cpu_caps_of(identity);
 
-	format(line, CPU_LINE_SIZE, "cpu: %.*s, family 0x%x, model 0x%x, stepping %u%s",
+	format(line, LINE_SIZE, "cpu: %.*s, family 0x%x, model 0x%x, stepping %u%s",
 	       (int)sizeof(identity->brand), identity->brand, caps.family, caps.model,
 	       caps.stepping, caps.under_hypervisor ? ", under a hypervisor" : "");
+}
+
+static void describe_firmware(char line[LINE_SIZE])
+{
+	char vendor[64] = "";
+	size_t length = 0;
+
+	for (const CHAR16 *unit = ST->FirmwareVendor; unit && *unit && length + 1 < sizeof(vendor);
+	     unit++)
+		vendor[length++] = (char)(*unit >= ' ' && *unit < 0x7f ? *unit : '?');
+	format(line, LINE_SIZE, "firmware: %s, revision 0x%x", vendor, ST->FirmwareRevision);
 }
 
 static void describe_machine(struct report *report, const struct shim *shim)
@@ -48,22 +59,19 @@ static void describe_machine(struct report *report, const struct shim *shim)
 	const struct cpu_identity *identity = &shim->cpus.readings[0].identity;
 	struct cpu_caps caps = cpu_caps_of(identity);
 	struct capture_time now = firmware_time();
-	char vendor[64] = "", cpu[CPU_LINE_SIZE];
-	size_t length = 0;
+	char line[LINE_SIZE];
 
-	for (const CHAR16 *unit = ST->FirmwareVendor; unit && *unit && length + 1 < sizeof(vendor);
-	     unit++)
-		vendor[length++] = (char)(*unit < 0x80 ? *unit : '?');
 	add_line(report, "lbrshim self-test, version " LBRSHIM_VERSION);
 	add_line(report, "time: %04u-%02u-%02u %02u:%02u", now.year, now.month, now.day, now.hour,
 		 now.minute);
-	describe_cpu(shim, cpu);
-	add_line(report, "%s", cpu);
+	describe_cpu(shim, line);
+	add_line(report, "%s", line);
 	add_line(report, "cpus: %u, of which the boot CPU is tested", shim->cpus.count);
 	add_line(report, "recorders: %s, depth %u, format %u; %s; %s",
 		 lbr_kind_name(caps.lbr.layout.kind), caps.lbr.depth, caps.lbr.layout.format,
 		 caps.has_bts ? "BTS" : "no BTS", caps.pt.is_present ? "PT, not tested" : "no PT");
-	add_line(report, "firmware: %s, revision 0x%x", vendor, ST->FirmwareRevision);
+	describe_firmware(line);
+	add_line(report, "%s", line);
 	add_line(report, "region: 0x%lx, %u KiB", shim->region->address, shim->region->size >> 10);
 }
 
@@ -177,9 +185,12 @@ bool self_test_finish(struct shim *shim, struct last_boot *last)
 enum board self_test_verdict(const struct shim *shim)
 {
 	struct report report = { .length = sizeof(report.text) };
-	char cpu[CPU_LINE_SIZE];
+	char cpu[LINE_SIZE], firmware[LINE_SIZE];
 
 	volume_read(&shim->volume, REPORT_PATH, report.text, &report.length);
 	describe_cpu(shim, cpu);
-	return board_from_report(span_of(report.text, report.length), cpu);
+	describe_firmware(firmware);
+	struct span text = span_of(report.text, report.length);
+
+	return report_is_of(text, cpu, firmware) ? board_from_report(text) : BOARD_UNTESTED;
 }

@@ -21,11 +21,11 @@ static bool is_of_another_cpu(struct strings *strings, const char *report,
 enum board board_of_this_system(struct strings *strings, const struct system_facts *facts)
 {
 	const char *report = facts->self_test;
-	const char *cpu = report ? field_of(strings, report, "cpu") : NULL;
 
-	if (!cpu || is_of_another_cpu(strings, report, facts))
+	if (!report || !field_of(strings, report, "cpu") ||
+	    is_of_another_cpu(strings, report, facts))
 		return BOARD_UNTESTED;
-	return board_from_report(span_of_text(report), strings_format(strings, "cpu: %s", cpu));
+	return board_from_report(span_of_text(report));
 }
 
 struct answer answer_for_self_test(struct strings *strings, const char *report, const char *path,

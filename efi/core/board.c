@@ -11,17 +11,31 @@ static const struct {
 	{ "reset: init", BOARD_ANSWERS_WITH_INIT },
 };
 
-enum board board_from_report(struct span report, const char *cpu_line)
+static bool has_line(struct span report, const char *wanted)
+{
+	struct line_reader reader;
+
+	lines_open(&reader, report);
+	while (lines_next(&reader))
+		if (span_equal(span_of(reader.text, reader.length), span_of_text(wanted)))
+			return true;
+	return false;
+}
+
+bool report_is_of(struct span report, const char *cpu_line, const char *firmware_line)
+{
+	return has_line(report, cpu_line) && has_line(report, firmware_line);
+}
+
+enum board board_from_report(struct span report)
 {
 	struct line_reader reader;
 	enum board board = BOARD_UNTESTED;
-	bool is_this_cpu = false;
 
 	lines_open(&reader, report);
 	while (lines_next(&reader)) {
 		struct span line = span_of(reader.text, reader.length);
 
-		is_this_cpu |= span_equal(line, span_of_text(cpu_line));
 		for (size_t i = 0; i < COUNT_OF(resets); i++) {
 			struct span start = span_of_text(resets[i].line_start);
 
@@ -29,5 +43,5 @@ enum board board_from_report(struct span report, const char *cpu_line)
 				board = resets[i].board;
 		}
 	}
-	return is_this_cpu ? board : BOARD_UNTESTED;
+	return board;
 }

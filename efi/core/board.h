@@ -10,5 +10,7 @@ enum board {
 	BOARD_ANSWERS_WITH_INIT,
 };
 
-/* `cpu_line` is the report's line about the CPU. Another machine's report counts for nothing. */
-enum board board_from_report(struct span report, const char *cpu_line);
+/* By its lines about the CPU and the firmware. Another machine's report counts for nothing. */
+bool report_is_of(struct span report, const char *cpu_line, const char *firmware_line);
+
+enum board board_from_report(struct span report);

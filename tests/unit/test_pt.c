@@ -146,12 +146,14 @@ TEST(a_named_range_follows_its_image)
 
 TEST(only_this_machine_s_self_test_counts)
 {
-	struct span report = span_of_text("cpu: A\r\nreset: warm: it stops the recorders\r\n");
+	struct span report =
+		span_of_text("cpu: A\r\nfirmware: 1\r\nreset: warm: it stops the recorders\r\n");
 
-	assert_int_equal(board_from_report(report, "cpu: A"), BOARD_RESETS_WARM);
-	assert_int_equal(board_from_report(report, "cpu: B"), BOARD_UNTESTED);
-	assert_int_equal(board_from_report(span_of_text("cpu: A\nresult: unfinished\n"), "cpu: A"),
-			 BOARD_UNTESTED);
+	assert_int_equal(board_from_report(report), BOARD_RESETS_WARM);
+	assert_int_equal(board_from_report(span_of_text("result: unfinished\n")), BOARD_UNTESTED);
+	assert_true(report_is_of(report, "cpu: A", "firmware: 1"));
+	assert_false(report_is_of(report, "cpu: B", "firmware: 1"));
+	assert_false(report_is_of(report, "cpu: A", "firmware: 2"));
 }
 
 TEST(pt_is_chosen_only_where_it_is_safe_or_was_asked_for)
