@@ -79,11 +79,11 @@ static enum reason explain_failure(const struct cpu_caps *caps, uint32_t wanted,
 enum reason arm_boot_cpu(struct shim *shim, const struct loader *loader,
 			 struct recorders *recorders)
 {
-	struct cpu_caps caps = cpu_caps_of(&shim->cpus.readings[0].identity);
-
-	*recorders = (struct recorders){ .caps = caps };
+	*recorders = (struct recorders){ 0 };
+	/* Under another shim there is no region, and no CPU has been read. */
 	if (!shim->region || !shim->config.plan.recorders)
 		return REASON_TRACE_OFF;
+	struct cpu_caps caps = recorders->caps = cpu_caps_of(&shim->cpus.readings[0].identity);
 	struct choice choice =
 		plan_choose(&shim->config, &caps, loader->kind,
 			    caps.pt.is_present ? self_test_verdict(shim) : BOARD_UNTESTED);

@@ -234,4 +234,8 @@ void add_basic_services(void)
 					   .RuntimeServices = &runtime,
 					   .BootServices = &boot_services,
 					   .ConfigurationTable = &table };
+	if (setup.is_nested) {
+		table = (EFI_CONFIGURATION_TABLE){ REGION_TABLE_GUID, RIG_REGION };
+		system_table.NumberOfTableEntries = 1;
+	}
 }

@@ -27,6 +27,7 @@ enum conduct {
 
 struct setup {
 	bool is_driver, is_before_boot_options;
+	bool is_nested; /* another shim has published a region */
 	bool has_legacy_lbr, is_secure, has_shim_15, has_no_esp, is_read_only;
 	const char *absent_protocols; /* some of "acpi mp reset" */
 	const char *arguments;
