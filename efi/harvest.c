@@ -143,19 +143,22 @@ static struct last_boot hear_witnesses(struct shim *shim)
 {
 	uint64_t address = (uintptr_t)shim->region;
 	bool survived = region_survived(shim->region, address, shim->config.region_size);
+	struct span file = state_file_read(&shim->volume);
+	bool has_stayed = state_file_notes(file).region_address == address;
 
 	if (!survived)
 		region_format(shim->region, address, shim->config.region_size);
 	return last_boot_judge((struct witnesses){ .cpus = shim->cpus.readings,
 						   .cpu_count = shim->cpus.count,
 						   .region = survived ? shim->region : NULL,
-						   .state_file = state_file_read(&shim->volume) });
+						   .state_file = file,
+						   .region_is_where_it_was = has_stayed });
 }
 
 /* A run of crashes lasts until a boot ends cleanly. Fallbacks and power-offs do not end it. */
 static uint32_t run_start_after(const struct last_boot *last, uint32_t newest)
 {
-	uint32_t noted = state_file_run_start(last->witnesses.state_file);
+	uint32_t noted = state_file_notes(last->witnesses.state_file).run_start;
 
 	if (last->outcome == OUTCOME_CLEAN)
 		return 0;
@@ -189,6 +192,7 @@ void harvest(struct shim *shim)
 	bool crashed = shim->last_boot_crashed = last.outcome == OUTCOME_CRASHED;
 	uint32_t newest_saved = store_newest_number(&shim->volume);
 	uint32_t newest = (uint32_t)max_u64(newest_saved, last.state.newest_capture) + crashed;
+	shim->last_boot_lost_ram = !last.witnesses.region;
 	shim->run_start = run_start_after(&last, newest);
 	if (crashed)
 		report_crash(shim, &last, newest);

@@ -106,8 +106,10 @@ void shim_note_state(struct shim *shim, enum outcome outcome, enum reason reason
 	if (!shim->region)
 		return;
 	shim_note_state_in_ram(shim, outcome, reason);
-	state_file_write(&shim->volume, shim->region->state, shim->run_start,
-			 capture_written(&shim->journal));
+	struct state_notes notes = { shim->run_start, 0, shim->region->address };
+
+	shim->is_state_file_stale = !state_file_write(&shim->volume, shim->region->state, notes,
+						      capture_written(&shim->journal));
 }
 
 struct capture_time firmware_time(void)

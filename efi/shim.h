@@ -20,8 +20,9 @@ struct shim {
 	struct memory_map map;
 	struct region_header *region; /* NULL if there is none: then nothing is traced or noted */
 	struct capture_writer journal;
-	bool last_boot_crashed;
-	uint32_t run_start; /* the first capture since the last clean boot, or 0 */
+	bool last_boot_crashed, last_boot_lost_ram;
+	bool is_state_file_stale; /* the last write to it failed */
+	uint32_t run_start;       /* the first capture since the last clean boot, or 0 */
 };
 
 /* Opens the shim's volume and reads lbrshim.conf. What cannot be read keeps its default. */

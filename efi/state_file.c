@@ -15,16 +15,17 @@ struct span state_file_read(const struct volume *volume)
 	return span_of(state_file, size);
 }
 
-uint32_t state_file_run_start(struct span file)
+struct state_notes state_file_notes(struct span file)
 {
 	struct capture_reader reader = capture_records(file);
+	struct state_notes notes = { 0 };
 	struct record record;
-	uint32_t number;
 
 	if (!capture_next_of(&reader, RECORD_STATE, &record) ||
-	    !span_read(record.tail, 0, &number, sizeof(number)))
-		return 1;
-	return number;
+	    record.tail.size < sizeof(notes.run_start) ||
+	    !span_read(record.tail, 0, &notes, min_u64(record.tail.size, sizeof(notes))))
+		notes.run_start = 1;
+	return notes;
 }
 
 static bool outlives_ram(const struct record *record)
@@ -37,8 +38,8 @@ static bool outlives_ram(const struct record *record)
 	return image.role == IMAGE_SHIM || image.role == IMAGE_LOADER;
 }
 
-void state_file_write(const struct volume *volume, struct boot_state state, uint32_t run_start,
-		      struct span journal)
+bool state_file_write(const struct volume *volume, struct boot_state state,
+		      struct state_notes notes, struct span journal)
 {
 	static bool has_complained;
 	struct capture_reader reader = capture_records(journal);
@@ -46,8 +47,7 @@ void state_file_write(const struct volume *volume, struct boot_state state, uint
 
 	SetMem(state_file, sizeof(state_file), 0);
 	struct capture_writer writer = capture_begin(state_file, sizeof(state_file));
-	capture_add(&writer,
-		    (struct record){ RECORD_STATE, 0, HEAD_OF(state), HEAD_OF(run_start) });
+	capture_add(&writer, (struct record){ RECORD_STATE, 0, HEAD_OF(state), HEAD_OF(notes) });
 	while (capture_next(&reader, &record))
 		if (outlives_ram(&record))
 			capture_add(&writer, record);
@@ -58,4 +58,5 @@ void state_file_write(const struct volume *volume, struct boot_state state, uint
 		say_status(status, "a crash will be noticed only if RAM survives; cannot write %s",
 			   STATE_FILE);
 	has_complained |= EFI_ERROR(status);
+	return !EFI_ERROR(status);
 }

@@ -65,7 +65,14 @@ enum reason steps_pause(const struct shim *shim, bool has_fallback)
 		say("going on in %u s, or at any key", shim->config.timeout);
 	if (crashed || (shim->region && shim->region->notice.reason == REASON_SELF_TEST))
 		wait_for_key(shim->config.timeout);
-	return harvest_only ? REASON_HARVEST_ONLY : REASON_NONE;
+	if (harvest_only)
+		return REASON_HARVEST_ONLY;
+	/* Each crash would be the first strike of the boot that the file is stuck at. */
+	if (crashed && !has_fallback && shim->last_boot_lost_ram && shim->is_state_file_stale) {
+		say("booting untraced: %s", reason_explain(REASON_STRIKES_UNCOUNTED).cause);
+		return REASON_STRIKES_UNCOUNTED;
+	}
+	return REASON_NONE;
 }
 
 void steps_undo(struct shim *shim)

@@ -20,6 +20,7 @@ void history_read(struct history *history)
 	if (this_cpu_read(lbrhook_switch.msr))
 		lbr_stop_and_read(&this_cpu_ptr(&traced_cpu)->units.recorders.caps.lbr,
 				  &history->lbr);
+	history->lbr.state.flags |= LBR_TOP_HOLDS;
 }
 
 static void decode(struct history *history)

@@ -109,7 +109,9 @@ static uint32_t newest_index(const struct lbr_state *state, const struct raw_bra
 
 	if (state->layout.kind != LBR_LEGACY || !state->depth)
 		return 0;
-	for (uint32_t i = 0; state->top == 0 && i < state->depth; i++)
+	bool is_in_doubt = state->top == 0 && !(state->flags & LBR_TOP_HOLDS);
+
+	for (uint32_t i = 0; is_in_doubt && i < state->depth; i++)
 		if (!runs_on(state, entries, i)) {
 			breaks++;
 			last_break = i;

@@ -56,6 +56,7 @@ enum reason {
 	REASON_START_FAILED = 39,
 	/* Why a boot was not traced, again. */
 	REASON_HARVEST_ONLY = 40,
+	REASON_STRIKES_UNCOUNTED = 41,
 };
 
 struct explanation {

@@ -8,6 +8,8 @@
 #define LINUX_LOWEST_CODE 0xffffffef00000000
 /* Libraries and position-independent programs lie between this and twice this. */
 #define LINUX_USER_SPACE BIT64(46)
+/* Other programs are linked there. Below it lie NULL and the real-mode trampolines. */
+#define LINUX_LOWEST_PROGRAM MIB(4)
 
 /* The next oops, panic or emergency restart that the kernel did not outlive. */
 static bool next_fatal_oops(struct capture_reader *reader, struct record *record,
@@ -54,9 +56,13 @@ static bool read_frozen_lbr(const struct last_boot *last, uint32_t cpu, struct l
 
 struct lbr_snapshot last_boot_snapshot(const struct last_boot *last, uint32_t cpu)
 {
-	struct lbr_snapshot frozen;
+	struct lbr_snapshot lbr;
 
-	return read_frozen_lbr(last, cpu, &frozen) ? frozen : last->witnesses.cpus[cpu].lbr;
+	if (!read_frozen_lbr(last, cpu, &lbr))
+		lbr = last->witnesses.cpus[cpu].lbr;
+	if (armed_on(last, cpu).lbr_filter)
+		lbr.state.flags |= LBR_TOP_HOLDS;
+	return lbr;
 }
 
 static bool in_known_code(const struct last_boot *last, uint64_t address)
@@ -143,22 +149,43 @@ static enum reason judge_lbr(const struct last_boot *last, uint32_t cpu, bool ar
 	return is_credible(last, state->layout, &trail) ? REASON_NONE : REASON_STALE_RECORDS;
 }
 
-/* perf takes an LBR over and leaves it stopped, with records from long before the reset. */
-static bool perf_may_have_used(const struct last_boot *last, const struct lbr_snapshot *lbr,
-			       struct trace_settings armed)
+/* Low addresses alone prove nothing: the decompressor runs there too. */
+static bool ends_in_a_program(const struct lbr_trail *trail)
 {
+	const struct branch *branches = trail->branches;
+
+	if (!trail->count || branches[trail->count - 1].to < LINUX_LOWEST_PROGRAM ||
+	    branches[trail->count - 1].to >= 2 * LINUX_USER_SPACE)
+		return false;
+	for (uint32_t i = trail->count; i-- > 0;)
+		if (branches[i].from >= UPPER_HALF)
+			return branches[i].type == BRANCH_UNKNOWN ||
+			       branches[i].type == BRANCH_OTHER;
+	return branches[trail->count - 1].from >= LINUX_USER_SPACE;
+}
+
+/*
+ * perf takes an LBR over and leaves it stopped, and so does a debugger's #DB. The records are then
+ * from long before the reset. They mostly end in a program, as few crashes do.
+ */
+static bool may_have_stopped_early(const struct last_boot *last, uint32_t cpu,
+				   struct trace_settings armed)
+{
+	struct lbr_snapshot lbr = last_boot_snapshot(last, cpu);
+	bool keeps_settings = lbr.state.layout.kind == LBR_ARCHITECTURAL;
 	struct lbr_trail trail;
+	struct record_linux of_module;
 
 	if (!last->ran_linux)
 		return false;
-	if (!(armed.recorders & RECORDER_LBR))
+	if (!(armed.recorders & RECORDER_LBR) ||
+	    (keeps_settings && lbr.state.control != armed.lbr_control))
 		return true;
-	if (lbr->state.layout.kind == LBR_ARCHITECTURAL)
-		return lbr->state.control != armed.lbr_control;
-	/* The others keep no settings over a reset. Few crashes end in a user program. */
-	lbr_decode(&lbr->state, lbr->entries, &trail);
-	return trail.count &&
-	       in_range(trail.branches[trail.count - 1].from, LINUX_USER_SPACE, LINUX_USER_SPACE);
+	/* lbrhook.ko starts it again after both, or notes that it has not. */
+	if (capture_find_head(last->journal, RECORD_LINUX, &of_module, sizeof(of_module)))
+		return false;
+	lbr_decode(&lbr.state, lbr.entries, &trail);
+	return ends_in_a_program(&trail);
 }
 
 /* False unless lbrhook.ko stopped it, by the word of the slot or of a mark in the registers. */
@@ -196,7 +223,7 @@ bool last_boot_lbr(const struct last_boot *last, uint32_t cpu, struct trace_summ
 	if (summary->reason == REASON_INIT || summary->reason == REASON_FIRMWARE_RECORDS)
 		summary->ended = END_OVERWRITTEN;
 	else if (summary->reason == REASON_NONE &&
-		 !perf_may_have_used(last, &reading->lbr, summary->armed))
+		 !may_have_stopped_early(last, cpu, summary->armed))
 		summary->ended = END_RESET;
 	return armed || summary->reason == REASON_NONE ||
 	       (last->boot.armed.recorders & RECORDER_LBR);
@@ -232,26 +259,42 @@ static enum reason why_no_trace(const struct last_boot *last)
 	return earliest;
 }
 
-/* Either copy will do. The ESP's is the older if it was read-only, and RAM's if it moved. */
+static bool are_of_two_boots(struct span one_journal, struct span another)
+{
+	struct record_boot one, other;
+
+	return capture_find_head(one_journal, RECORD_BOOT, &one, sizeof(one)) &&
+	       capture_find_head(another, RECORD_BOOT, &other, sizeof(other)) && one.id != other.id;
+}
+
+/*
+ * Either copy will do. The ESP's is the older if it was read-only, and RAM's only if the region has
+ * moved since. Otherwise a lower sequence in RAM is that of a shim on another disk, which ran
+ * later.
+ */
 static void recall_state(struct last_boot *last)
 {
 	struct region_header *region = last->witnesses.region;
+	struct span file = last->witnesses.state_file;
 	struct boot_state on_esp;
 
-	capture_find_head(last->witnesses.state_file, RECORD_STATE, &on_esp, sizeof(on_esp));
+	capture_find_head(file, RECORD_STATE, &on_esp, sizeof(on_esp));
 	last->state = on_esp;
-	last->journal = last->witnesses.state_file;
-	if (!region || region->state.sequence < on_esp.sequence) {
+	last->journal = file;
+	if (!region ||
+	    (region->state.sequence < on_esp.sequence && !last->witnesses.region_is_where_it_was)) {
 		last->witnesses.region = NULL;
 		return;
 	}
-	last->state = region->state;
-	if (on_esp.sequence == last->state.sequence && on_esp.outcome == OUTCOME_CLEAN)
-		last->state.outcome = OUTCOME_CLEAN;
-
 	struct span in_ram = region_span(region, region->journal);
+	bool is_same_boot =
+		on_esp.sequence == region->state.sequence && !are_of_two_boots(file, in_ram);
+
+	last->state = region->state;
+	if (is_same_boot && on_esp.outcome == OUTCOME_CLEAN)
+		last->state.outcome = OUTCOME_CLEAN;
 	if (capture_find_head(in_ram, RECORD_BOOT, &last->boot, sizeof(last->boot)) ||
-	    on_esp.sequence != last->state.sequence)
+	    !is_same_boot)
 		last->journal = in_ram;
 }
 

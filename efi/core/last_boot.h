@@ -25,6 +25,7 @@ struct witnesses {
 	uint32_t cpu_count;
 	struct region_header *region; /* NULL unless it survived */
 	struct span state_file;       /* empty if the ESP has none */
+	bool region_is_where_it_was;  /* in the boot that wrote that file */
 };
 
 struct last_boot {

@@ -1,13 +1,16 @@
-/* What the tests of lbrhook.ko need in the guest, and busybox cannot do. */
+/* What the tests need in the guest, and busybox cannot do. */
 #include <fcntl.h>
 #include <linux/blkpg.h>
 #include <linux/kexec.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/ptrace.h>
 #include <sys/reboot.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define SWAP_SIZE (200LL << 20)
@@ -32,11 +35,24 @@ static int make_swap_partition(const char *path)
 	return ioctl(disk, BLKPG, &change);
 }
 
+/* One instruction of a child, as under a debugger. */
+static long take_a_single_step(void)
+{
+	pid_t child = fork();
+
+	if (child == 0)
+		_exit(ptrace(PTRACE_TRACEME, 0, NULL, NULL) || raise(SIGSTOP));
+	return waitpid(child, NULL, 0) != child || ptrace(PTRACE_SINGLESTEP, child, NULL, NULL) ||
+	       waitpid(child, NULL, 0) != child || kill(child, SIGKILL);
+}
+
 int main(int count, char **arguments)
 {
 	long failed = 1;
 
-	if (count == 3 && strcmp(arguments[1], "swap") == 0)
+	if (count == 2 && strcmp(arguments[1], "step") == 0)
+		failed = take_a_single_step();
+	else if (count == 3 && strcmp(arguments[1], "swap") == 0)
 		failed = make_swap_partition(arguments[2]);
 	else if (count == 4 && strcmp(arguments[1], "kdump") == 0)
 		failed = load_kernel(arguments + 2, KEXEC_FILE_ON_CRASH);

@@ -6,6 +6,8 @@
 
 #define CODE 0x7e000000
 #define KERNEL_CODE 0xffffffff81000000
+#define INFO_INDIRECT_CALL (3ULL << 56)
+#define INFO_OTHER_BRANCH (8ULL << 56)
 
 /* A boot that the shim armed with LBR, on the first of two CPUs. */
 struct world {
@@ -64,7 +66,7 @@ static struct last_boot judge(bool ram_survives, bool has_state_file)
 {
 	return last_boot_judge((struct witnesses){
 		world.cpus, 2, ram_survives ? world.region : NULL,
-		span_of(world.state_file, has_state_file ? sizeof(world.state_file) : 0) });
+		span_of(world.state_file, has_state_file ? sizeof(world.state_file) : 0), false });
 }
 
 static void check(struct last_boot last, enum outcome outcome, enum reason reason)
@@ -189,6 +191,54 @@ TEST(what_perf_may_have_left_is_not_said_to_reach_the_reset)
 	assert_int_equal(lbr_of(0).ended, END_UNKNOWN);
 }
 
+TEST(records_that_a_debugger_stopped_in_a_program_do_not_reach_the_reset)
+{
+	static const struct {
+		uint64_t from, to;
+		enum trace_end ended;
+	} rows[] = {
+		{ KERNEL_CODE, 0x7f0000001000, END_UNKNOWN },
+		{ KERNEL_CODE, 0x401000, END_UNKNOWN },
+		{ 0x55d0c0de1000, 0x55d0c0de1040, END_UNKNOWN },
+		{ 0x55d0c0de1000, KERNEL_CODE, END_RESET },
+		{ KERNEL_CODE, 0, END_RESET },
+		{ KERNEL_CODE, 0x9a000, END_RESET },
+		{ CODE, CODE + 9, END_RESET },
+	};
+
+	for (size_t i = 0; i < 2 * COUNT_OF(rows); i++) {
+		boot_on(i % 2 ? &fake_alderlake : &fake_skylake, LOADER_LINUX);
+		world.cpus[0].lbr.entries[0] =
+			(struct raw_branch){ rows[i / 2].from, rows[i / 2].to, INFO_OTHER_BRANCH };
+		assert_int_equal(lbr_of(0).ended, rows[i / 2].ended);
+	}
+	world.cpus[0].lbr.entries[0] =
+		(struct raw_branch){ KERNEL_CODE, 0x401000, INFO_INDIRECT_CALL };
+	assert_int_equal(lbr_of(0).ended, END_RESET);
+}
+
+TEST(a_break_in_filtered_records_does_not_overrule_tos)
+{
+	struct lbr_trail trail;
+
+	for (uint8_t filter = 0; filter <= FILTER_CALLS_ONLY; filter += FILTER_CALLS_ONLY) {
+		boot_on(&fake_skylake, LOADER_OTHER);
+		struct cpu_slot *slot = region_find_slot(world.region, 0);
+
+		world.boot.armed.lbr_filter = slot->armed.lbr_filter = filter;
+		slot_seal(slot);
+		write_state_file(world.state);
+		for (uint64_t i = 0, from = CODE; i < 32; i++, from += 64)
+			world.cpus[0].lbr.entries[(i + 8) % 32] =
+				(struct raw_branch){ from, from + 9, 0 };
+		struct last_boot last = judge(true, true);
+		struct lbr_snapshot found = last_boot_snapshot(&last, 0);
+
+		lbr_decode(&found.state, found.entries, &trail);
+		assert_int_equal(trail.branches[31].from, found.entries[filter ? 0 : 7].from);
+	}
+}
+
 static bool read_ram(void *context, uint64_t physical, void *bytes, size_t size)
 {
 	(void)context;
@@ -303,6 +353,9 @@ int main(void)
 		cmocka_unit_test(what_a_power_on_leaves_in_an_lbr_is_no_crash),
 		cmocka_unit_test(amds_records_need_something_to_vouch_for_them),
 		cmocka_unit_test(what_perf_may_have_left_is_not_said_to_reach_the_reset),
+		cmocka_unit_test(
+			records_that_a_debugger_stopped_in_a_program_do_not_reach_the_reset),
+		cmocka_unit_test(a_break_in_filtered_records_does_not_overrule_tos),
 		cmocka_unit_test(kernel_code_is_saved_from_its_physical_address),
 		cmocka_unit_test(a_trace_that_the_module_stopped_is_no_evidence),
 		cmocka_unit_test(a_frozen_lbr_is_known_by_the_journal_or_by_its_mark),

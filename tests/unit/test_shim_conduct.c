@@ -39,11 +39,19 @@ static void mark_on_esp(void)
 {
 	struct rig_file *file = rig_find(RIG_STATE);
 	struct boot_state marked;
+	uint8_t old[KIB(4)];
 
 	assert_true(capture_find_head(bytes_of(file), RECORD_STATE, &marked, sizeof(marked)));
 	marked.outcome = OUTCOME_CLEAN;
+	memcpy(old, file->bytes, sizeof(old));
+	struct capture_reader reader = capture_records(HEAD_OF(old));
 	struct capture_writer writer = capture_begin(file->bytes, file->size);
-	capture_add(&writer, (struct record){ .type = RECORD_STATE, .head = HEAD_OF(marked) });
+
+	for (struct record record; capture_next(&reader, &record);) {
+		if (record.type == RECORD_STATE)
+			record.head = HEAD_OF(marked);
+		capture_add(&writer, record);
+	}
 }
 
 static void hibernate(void)
@@ -114,6 +122,51 @@ TEST(strikes_count_in_a_row_and_t_overrules_them)
 	assert_says(seen, "4 crashes in a row");
 	assert_true(seen->started[0] && !seen->recorders);
 	assert_true(BOOT()->recorders);
+}
+
+TEST(a_crash_that_cannot_be_counted_is_followed_by_an_untraced_boot)
+{
+	rig_begin(LOADER SMALL);
+	BOOT();
+	memset(RIG_REGION, 0, REGION_MIN_SIZE);
+	const struct result *seen = BOOT(.is_read_only = true);
+
+	assert_says(seen, "booting untraced: crashes cannot be counted");
+	assert_true(seen->started[0] && !seen->recorders);
+	assert_true(BOOT(.is_read_only = true)->recorders);
+}
+
+/* The stick has booted once, and the disk as often or more. */
+TEST(a_crash_under_another_disks_shim_is_saved_as_what_it_was)
+{
+	static uint8_t disks_state[KIB(4)];
+	struct record boot;
+
+	for (int boots = 1; boots <= 3; boots++) {
+		rig_begin(LOADER SMALL);
+		for (int i = 0; i < boots; i++) {
+			BOOT();
+			hibernate();
+		}
+		memcpy(disks_state, rig_find(RIG_STATE)->bytes, sizeof(disks_state));
+		rig_begin("loader grubx64.efi\ntimeout 0\n" SMALL);
+		BOOT();
+		memcpy(rig_find(RIG_STATE)->bytes, disks_state, sizeof(disks_state));
+		BOOT();
+		struct capture_reader reader = capture_records(bytes_of(rig_capture(1)));
+
+		assert_true(capture_next_of(&reader, RECORD_BOOT, &boot));
+		assert_true(span_has_at(boot.tail, 0, "\\grubx64.efi", 12));
+	}
+}
+
+TEST(under_another_shim_it_only_starts_the_loader)
+{
+	rig_begin(LOADER SMALL);
+	const struct result *seen = BOOT(.is_nested = true);
+
+	assert_says(seen, "another lbrshim is tracing");
+	assert_true(seen->started[0] && !seen->recorders && !rig_find(RIG_STATE));
 }
 
 TEST(harvest_saves_and_starts_the_right_program_untraced)
@@ -293,6 +346,9 @@ int main(void)
 		cmocka_unit_test(a_watchdog_reset_and_a_payloads_own_reset_leave_no_mark),
 		cmocka_unit_test(bts_alone_tells_of_a_warm_reset_without_a_mark),
 		cmocka_unit_test(strikes_count_in_a_row_and_t_overrules_them),
+		cmocka_unit_test(a_crash_that_cannot_be_counted_is_followed_by_an_untraced_boot),
+		cmocka_unit_test(a_crash_under_another_disks_shim_is_saved_as_what_it_was),
+		cmocka_unit_test(under_another_shim_it_only_starts_the_loader),
 		cmocka_unit_test(harvest_saves_and_starts_the_right_program_untraced),
 		cmocka_unit_test(rotation_keeps_the_first_crash_until_a_boot_ends_cleanly),
 		cmocka_unit_test(a_capture_over_the_limit_is_cut_and_leaves_room_for_the_next),

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support import lbrdump, linux, vm
+from tests.support import lbrdump, linux, module, vm
 from tests.support.paths import BUILD, PAYLOADS, ROOT
 from tests.vm import linux_crash, linux_truth, module_crash
 
@@ -181,6 +181,17 @@ def test_a_patched_kernel_is_placed_by_fit_when_ram_is_wiped(tmp_path, series, c
     assert file["records_that_fit"] == file["records"] == 32
     linux_truth.check_names(series, lbrdump.trace_of(answer, "lbr"), slide)
     assert answer["verdict"]["kind"] == "reboot"
+
+
+@pytest.mark.parametrize("cpu", ["alderlake", "zen4"])
+def test_what_a_debuggers_step_left_in_the_lbr_is_not_blamed(tmp_path, cpu):
+    script = "chores step\necho b >/proc/sysrq-trigger"
+    run = module.run(tmp_path, "6.1", script, options="reboot=triple", programs=[module.CHORES],
+                     cpu=cpu)
+    answer = lbrdump.report(run.captures[0], status=1)
+    trace = lbrdump.trace_of(answer, "lbr")
+    assert trace["ended"] == "unknown" and lbrdump.addresses(trace)[-1] != run.resets[0].branches[-1]
+    assert answer["verdict"]["kind"] == "no-evidence" and "debugger" in answer["verdict"]["summary"]
 
 
 def test_after_grubs_own_hand_over_the_kernel_is_placed_by_fit(tmp_path):
