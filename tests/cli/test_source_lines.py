@@ -35,27 +35,30 @@ def test_every_branch_has_llvms_answer(tmp_path, compiler):
     assert len(ours) > 100 and sum(len(chain) > 2 for chain in ours.values()) > 5
 
 
-BESIDE_DISCARDED_CODE = """volatile int sink;
-void small(void) { sink = 1; }
-void unused(void) {
-""" + "sink++;\n" * 900 + """}
-__attribute__((noinline)) void victim(void) { __builtin_trap(); }
-void _start(void) { victim(); }
+DISCARDED = "extern volatile int sink;\nvoid NAME(void) {\n" + "sink++;\n" * 900 + "}\n"
+KEPT = DISCARDED + """volatile int sink;
+void victim(void) { __builtin_trap(); }
+void _start(void) { sink = sink + sink + sink + sink + sink + sink; victim(); }
 """
 
 
+@pytest.mark.parametrize("other_units", [0, 4])
 @pytest.mark.parametrize("compiler, has_lines", [
-    ("gcc -gdwarf-5", True), ("gcc -gdwarf-4", True), ("clang", True),
-    ("clang -gdwarf64", False)])
-def test_a_function_that_the_linker_discarded_lends_no_lines(tmp_path, compiler, has_lines):
+    ("gcc -gdwarf-5 -gno-column-info", True), ("gcc -gdwarf-4", True),
+    ("clang -gno-column-info", True), ("clang -gdwarf64", False)])
+def test_a_function_that_the_linker_discarded_lends_no_lines(tmp_path, compiler, has_lines,
+                                                             other_units):
     """llvm-symbolizer is misled here, so the lines are counted in the source."""
-    source, program, text = tmp_path / "program.c", tmp_path / "program", tmp_path / "branches"
-    source.write_text(BESIDE_DISCARDED_CODE)
+    sources = [tmp_path / f"unit{number}.c" for number in range(other_units + 1)]
+    for source in sources:
+        code = KEPT if source == sources[0] else DISCARDED
+        source.write_text(code.replace("NAME", source.stem))
+    program, text = tmp_path / "program", tmp_path / "branches"
     tool(*compiler.split(), "-g", "-nostdlib", "-static-pie", "-ffunction-sections",
-         "-Wl,--gc-sections", source, "-o", program)
+         "-Wl,--gc-sections", *sources, "-o", program)
     ((call, target),) = direct_branches(program)
     text.write_text(f"0x{call}/0x{target}/P/-/-/0")
     ours = source_lines.of_report(lbrdump.report("--brstack", text, "--image", f"{program}@0"))
-    last = BESIDE_DISCARDED_CODE.count("\n")
+    last = KEPT.count("\n")
     assert [[line for _, line, _ in chain] for chain in ours.values()] == (
         [[last], [last - 1]] if has_lines else [[], []])

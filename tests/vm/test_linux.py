@@ -190,7 +190,8 @@ def test_what_a_debuggers_step_left_in_the_lbr_is_not_blamed(tmp_path, cpu):
                      cpu=cpu)
     answer = lbrdump.report(run.captures[0], status=1)
     trace = lbrdump.trace_of(answer, "lbr")
-    assert trace["ended"] == "unknown" and lbrdump.addresses(trace)[-1] != run.resets[0].branches[-1]
+    assert lbrdump.addresses(trace)[-1] != run.resets[0].branches[-1]
+    assert trace["ended"] == "unknown"
     assert answer["verdict"]["kind"] == "no-evidence" and "debugger" in answer["verdict"]["summary"]
 
 
