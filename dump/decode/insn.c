@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "boot/trace/linux_layout.h"
+
 static ZydisDecoder decoders[3];
 
 /* Before main(), as two threads decode at once. */
@@ -178,6 +180,11 @@ unsigned insn_oddness(const struct insn *insn)
 	/* `add %al, (...)` is what zeros decode as, such as the upper half of an immediate. */
 	if (is_one_byte_opcode && decoded->opcode == 0)
 		return 4;
+	/* 32-bit code's `mov ADDRESS, %eax`, which has swallowed the next instruction. */
+	if (is_one_byte_opcode && decoded->raw.disp.size == 64 &&
+	    !(decoded->attributes & ZYDIS_ATTRIB_HAS_REX) &&
+	    !is_canonical((uint64_t)decoded->raw.disp.value, 48))
+		return 8;
 	if (is_rare(insn))
 		return 3;
 	/* A REX prefix, taken for `inc` or `dec`; %eax with REX.W is by far the most common. */

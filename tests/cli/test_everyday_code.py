@@ -53,6 +53,15 @@ def test_the_32_bit_start_of_a_64_bit_kernel_is_told_by_its_instructions(tmp_pat
     assert verdict["window"]["bits"] == 32
 
 
+def test_a_32_bit_load_does_not_become_one_from_an_address_that_is_not_canonical(tmp_path):
+    verdict = explain(tmp_path, """
+        .code32
+        .go:    jmp load
+        load:   mov root, %eax; mov %eax, %cr3; mov %cr0, %eax; ret
+        root:   .long 0""", ".go>load", base=LOW)
+    assert verdict["window"]["bits"] == 32 and "cr3" in verdict["suspects"][0]["instruction"]
+
+
 KERNEL = """
     .switch:    call switch_mm
     switch_mm:  mov %rdi, %cr3; ret
