@@ -130,7 +130,7 @@ static void add_cpus(struct crash *crash, struct cpu_records *records)
 {
 	uint32_t count = CAPTURE_MAX_CPUS;
 
-	while (count && !has_any(&records[count - 1]))
+	while (count > crash->harvest.cpu_count && !has_any(&records[count - 1]))
 		count--;
 	for (uint32_t index = 0; index < count; index++) {
 		struct cpu *cpu =

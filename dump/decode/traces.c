@@ -31,6 +31,9 @@ static void add_lbr(struct crash *crash, struct cpu *cpu, const struct record *r
 	struct trace *trace = begin_trace(crash, cpu, RECORDER_LBR, head.summary);
 	if (trace->reason)
 		return;
+	/* Not every shim has noted this. */
+	if (head.summary.armed.lbr_filter)
+		head.state.flags |= LBR_TOP_HOLDS;
 	if (head.state.depth <= LBR_MAX_DEPTH &&
 	    span_read(record->tail, 0, entries, head.state.depth * sizeof(*entries)))
 		lbr_decode(&head.state, entries, &trail);

@@ -172,3 +172,22 @@ def test_a_damaged_acpi_table_gives_its_records_and_not_its_notice(tmp_path):
     answer = answer_for(tmp_path, table)
     assert "last_boot" not in answer and "age_in_boots" not in answer["capture"]
     assert answer["cpus"] == lbrdump.report(SAMPLE)["cpus"]
+
+
+def test_a_last_cpu_whose_records_are_lost_is_still_counted(tmp_path):
+    path = captures.write(tmp_path / "two.lbr",
+                          [captures.harvest(cpus=2), captures.lbr([(0x5000, 0x5100)])])
+    answer = lbrdump.report(path)
+    assert len(answer["cpus"]) == 2
+    assert "another CPU has no trace" in str(answer["verdict"]["alternatives"])
+
+
+def test_a_filtered_lbr_is_read_by_its_tos_though_it_is_0(tmp_path):
+    """The one break in it, after entry 7, is a branch that the filter dropped."""
+    ring = [(0x5000 + (entry - 8) % 16 * 64, 0x5009 + (entry - 8) % 16 * 64) for entry in range(16)]
+    record = captures.lbr(ring)
+    head = bytearray(record.head)
+    head[2], head[44] = 4, 0  # the LBR's filter in the summary, and TOS
+    record.head = bytes(head)
+    answer = lbrdump.report(captures.write(tmp_path / "filtered.lbr", [record]))
+    assert lbrdump.addresses(lbrdump.trace_of(answer, "lbr")) == ring[1:] + ring[:1]
