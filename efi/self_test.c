@@ -190,7 +190,5 @@ enum board self_test_verdict(const struct shim *shim)
 	volume_read(&shim->volume, REPORT_PATH, report.text, &report.length);
 	describe_cpu(shim, cpu);
 	describe_firmware(firmware);
-	struct span text = span_of(report.text, report.length);
-
-	return report_is_of(text, cpu, firmware) ? board_from_report(text) : BOARD_UNTESTED;
+	return board_of_machine(span_of(report.text, report.length), cpu, firmware);
 }

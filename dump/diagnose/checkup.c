@@ -145,18 +145,7 @@ static struct answer check_pt(const struct subject *subject)
 {
 	if (!has(subject, "intel_pt"))
 		return why_absent(subject, "Intel PT", "intel_pt", false);
-	if (subject->model && (subject->model->quirks & QUIRK_EXCLUDES_PT))
-		return (struct answer){
-			STANDING_LIMITED,
-			"on this model PT excludes BTS and LBR, so 'trace auto' leaves it off",
-			"put 'trace pt' in lbrshim.conf to have it in their place"
-		};
 	enum board board = board_of_this_system(subject->strings, subject->facts);
-	if (board == BOARD_RESETS_WARM)
-		return (struct answer){ STANDING_YES,
-					"the shim arms it with 'trace pt', and under 'trace auto' "
-					"too, as the self-test saw a warm reset",
-					NULL };
 	if (board == BOARD_ANSWERS_WITH_INIT)
 		return (struct answer){
 			STANDING_LIMITED,
@@ -164,6 +153,17 @@ static struct answer check_pt(const struct subject *subject)
 			"refuses it without an address filter",
 			"put 'trace pt' and 'pt-filter kernel' in lbrshim.conf"
 		};
+	if (subject->model && (subject->model->quirks & QUIRK_EXCLUDES_PT))
+		return (struct answer){
+			STANDING_LIMITED,
+			"on this model PT excludes BTS and LBR, so 'trace auto' leaves it off",
+			"put 'trace pt' in lbrshim.conf to have it in their place"
+		};
+	if (board == BOARD_RESETS_WARM)
+		return (struct answer){ STANDING_YES,
+					"the shim arms it with 'trace pt', and under 'trace auto' "
+					"too, as the self-test saw a warm reset",
+					NULL };
 	return (struct answer){
 		STANDING_YES,
 		"the shim arms it with 'trace pt'; 'trace auto' leaves it off until "

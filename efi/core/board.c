@@ -22,11 +22,6 @@ static bool has_line(struct span report, const char *wanted)
 	return false;
 }
 
-bool report_is_of(struct span report, const char *cpu_line, const char *firmware_line)
-{
-	return has_line(report, cpu_line) && has_line(report, firmware_line);
-}
-
 enum board board_from_report(struct span report)
 {
 	struct line_reader reader;
@@ -44,4 +39,12 @@ enum board board_from_report(struct span report)
 		}
 	}
 	return board;
+}
+
+enum board board_of_machine(struct span report, const char *cpu_line, const char *firmware_line)
+{
+	enum board board = has_line(report, cpu_line) ? board_from_report(report) : BOARD_UNTESTED;
+
+	return board == BOARD_RESETS_WARM && !has_line(report, firmware_line) ? BOARD_UNTESTED
+									      : board;
 }

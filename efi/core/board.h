@@ -10,7 +10,10 @@ enum board {
 	BOARD_ANSWERS_WITH_INIT,
 };
 
-/* By its lines about the CPU and the firmware. Another machine's report counts for nothing. */
-bool report_is_of(struct span report, const char *cpu_line, const char *firmware_line);
-
 enum board board_from_report(struct span report);
+
+/*
+ * Given this machine's lines of a report. That of another CPU counts for nothing, and under other
+ * firmware only its warning of INIT holds.
+ */
+enum board board_of_machine(struct span report, const char *cpu_line, const char *firmware_line);

@@ -76,6 +76,11 @@ def test_the_pt_row_says_what_trace_auto_will_do(tmp_path, files, expected):
     assert expected in checks(system(tmp_path, **files))["pt"]
 
 
+def test_pt_is_not_recommended_unfiltered_after_init_on_any_model(tmp_path):
+    root = system(tmp_path, model=0x9e, **self_test("init", model=0x9e))
+    assert "pt-filter kernel" in checks(root)["pt"]
+
+
 def test_the_self_test_of_another_cpu_counts_for_nothing(tmp_path):
     found = checks(system(tmp_path, **self_test("warm", model=0x9)))
     assert "leaves it off until" in found["pt"]

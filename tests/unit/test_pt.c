@@ -146,14 +146,14 @@ TEST(a_named_range_follows_its_image)
 
 TEST(only_this_machine_s_self_test_counts)
 {
-	struct span report =
-		span_of_text("cpu: A\r\nfirmware: 1\r\nreset: warm: it stops the recorders\r\n");
+	struct span warm = span_of_text("cpu: A\r\nfirmware: 1\r\nreset: warm: it stops them\r\n");
+	struct span init = span_of_text("cpu: A\nfirmware: 1\nreset: init: they run on\n");
 
-	assert_int_equal(board_from_report(report), BOARD_RESETS_WARM);
+	assert_int_equal(board_of_machine(warm, "cpu: A", "firmware: 1"), BOARD_RESETS_WARM);
+	assert_int_equal(board_of_machine(warm, "cpu: B", "firmware: 1"), BOARD_UNTESTED);
+	assert_int_equal(board_of_machine(warm, "cpu: A", "firmware: 2"), BOARD_UNTESTED);
+	assert_int_equal(board_of_machine(init, "cpu: A", "firmware: 2"), BOARD_ANSWERS_WITH_INIT);
 	assert_int_equal(board_from_report(span_of_text("result: unfinished\n")), BOARD_UNTESTED);
-	assert_true(report_is_of(report, "cpu: A", "firmware: 1"));
-	assert_false(report_is_of(report, "cpu: B", "firmware: 1"));
-	assert_false(report_is_of(report, "cpu: A", "firmware: 2"));
 }
 
 TEST(pt_is_chosen_only_where_it_is_safe_or_was_asked_for)
