@@ -99,7 +99,8 @@ void sheet_stack_table(struct sheet *sheet, const struct finding *finding, bool 
 		}
 	if (unshown)
 		put_note_row(sheet, "faint",
-			     strings_format(&sheet->page.strings, "%zu more, which --json has",
+			     strings_format(&sheet->page.strings,
+					    "%zu more; --json has the newest 4,096 calls",
 					    unshown));
 	else if (is_from_firmware)
 		put_note_row(sheet, "faint", "firmware");

@@ -60,9 +60,10 @@ void put_call_stack(struct page *page, const struct finding *finding)
 	for (size_t i = 0; i < folds.count; i++) {
 		if (i == NEWEST_SHOWN && folds.count > NEWEST_SHOWN + OLDEST_SHOWN) {
 			i = folds.count - OLDEST_SHOWN;
-			text = strings_format(
-				&page->strings, "%s < (%zu more, which --json has)", text,
-				folds.items[NEWEST_SHOWN - 1].first - folds.items[i - 1].first);
+			text = strings_format(&page->strings,
+					      "%s < (%zu more; --json has the newest 4,096)", text,
+					      folds.items[NEWEST_SHOWN - 1].first -
+						      folds.items[i - 1].first);
 		}
 		text = strings_format(
 			&page->strings, "%s < %s", text,
