@@ -170,6 +170,8 @@ static void report_crash(struct shim *shim, const struct last_boot *last, uint32
 	struct span capture = write_capture(shim, last, number);
 
 	say("the last boot ended in a reset with no clean shutdown: capture %u", number);
+	if (last->is_foreign)
+		say("a shim on another disk traced that boot, so it starts no fallback here");
 	if (shim->config.save_captures)
 		store_save_capture(&shim->volume, capture,
 				   (struct store_request){ number, shim->run_start,
@@ -189,9 +191,10 @@ void harvest(struct shim *shim)
 
 	struct last_boot last = hear_witnesses(shim);
 	bool was_self_test = self_test_finish(shim, &last);
-	bool crashed = shim->last_boot_crashed = last.outcome == OUTCOME_CRASHED;
+	bool crashed = last.outcome == OUTCOME_CRASHED;
 	uint32_t newest_saved = store_newest_number(&shim->volume);
 	uint32_t newest = (uint32_t)max_u64(newest_saved, last.state.newest_capture) + crashed;
+	shim->last_boot_crashed = crashed && !last.is_foreign;
 	shim->last_boot_lost_ram = !last.witnesses.region;
 	shim->run_start = run_start_after(&last, newest);
 	if (crashed)

@@ -49,10 +49,14 @@ static void add_journal(const struct last_boot *last, struct capture_writer *cap
 	struct capture_reader reader = capture_records(last->journal);
 	struct record record;
 
-	while (capture_next(&reader, &record))
+	while (capture_next(&reader, &record)) {
+		/* It has been given its place among this disk's boots. */
+		if (record.type == RECORD_BOOT && last->is_foreign)
+			record.head = HEAD_OF(last->boot);
 		if (record.type != RECORD_STATE && record.type != RECORD_SELF_TEST &&
 		    record.type != RECORD_VACANT)
 			capture_add(capture, record);
+	}
 }
 
 static void add_bts_chunks(const struct last_boot *last, uint32_t cpu,

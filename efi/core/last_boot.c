@@ -149,19 +149,24 @@ static enum reason judge_lbr(const struct last_boot *last, uint32_t cpu, bool ar
 	return is_credible(last, state->layout, &trail) ? REASON_NONE : REASON_STALE_RECORDS;
 }
 
-/* Low addresses alone prove nothing: the decompressor runs there too. */
-static bool ends_in_a_program(const struct lbr_trail *trail)
+/*
+ * A low address may as well be the decompressor's, a wild branch's, or a program of another kernel.
+ * So it counts only where Linux is known to have left the kernel for it, by no near branch.
+ */
+static bool ends_in_a_program(const struct lbr_trail *trail, bool is_surely_linux)
 {
-	const struct branch *branches = trail->branches;
+	uint64_t end = trail->count ? trail->branches[trail->count - 1].to : 0;
 
-	if (!trail->count || branches[trail->count - 1].to < LINUX_LOWEST_PROGRAM ||
-	    branches[trail->count - 1].to >= 2 * LINUX_USER_SPACE)
+	if (end < LINUX_LOWEST_PROGRAM || end >= 2 * LINUX_USER_SPACE)
 		return false;
-	for (uint32_t i = trail->count; i-- > 0;)
-		if (branches[i].from >= UPPER_HALF)
-			return branches[i].type == BRANCH_UNKNOWN ||
-			       branches[i].type == BRANCH_OTHER;
-	return branches[trail->count - 1].from >= LINUX_USER_SPACE;
+	for (uint32_t i = trail->count; i-- > 0;) {
+		const struct branch *branch = &trail->branches[i];
+
+		if (branch->from >= UPPER_HALF && branch->type != BRANCH_UNKNOWN)
+			return branch->type == BRANCH_OTHER &&
+			       (is_surely_linux || end >= LINUX_USER_SPACE);
+	}
+	return end >= LINUX_USER_SPACE;
 }
 
 /*
@@ -175,6 +180,7 @@ static bool may_have_stopped_early(const struct last_boot *last, uint32_t cpu,
 	bool keeps_settings = lbr.state.layout.kind == LBR_ARCHITECTURAL;
 	struct lbr_trail trail;
 	struct record_linux of_module;
+	struct record_kernel kernel;
 
 	if (!last->ran_linux)
 		return false;
@@ -185,7 +191,9 @@ static bool may_have_stopped_early(const struct last_boot *last, uint32_t cpu,
 	if (capture_find_head(last->journal, RECORD_LINUX, &of_module, sizeof(of_module)))
 		return false;
 	lbr_decode(&lbr.state, lbr.entries, &trail);
-	return ends_in_a_program(&trail);
+	return ends_in_a_program(&trail, last->boot.loader_kind == LOADER_LINUX ||
+						 capture_find_head(last->journal, RECORD_KERNEL,
+								   &kernel, sizeof(kernel)));
 }
 
 /* False unless lbrhook.ko stopped it, by the word of the slot or of a mark in the registers. */
@@ -296,6 +304,11 @@ static void recall_state(struct last_boot *last)
 	if (capture_find_head(in_ram, RECORD_BOOT, &last->boot, sizeof(last->boot)) ||
 	    !is_same_boot)
 		last->journal = in_ram;
+	last->is_foreign = !is_same_boot && region->state.sequence <= on_esp.sequence;
+	if (last->is_foreign) {
+		last->state.sequence = on_esp.sequence + 1;
+		last->state.newest_capture = on_esp.newest_capture;
+	}
 }
 
 struct last_boot last_boot_judge(struct witnesses witnesses)
@@ -305,6 +318,8 @@ struct last_boot last_boot_judge(struct witnesses witnesses)
 
 	recall_state(&last);
 	capture_find_head(last.journal, RECORD_BOOT, &last.boot, sizeof(last.boot));
+	if (last.is_foreign)
+		last.boot.sequence = last.state.sequence;
 	last.ran_linux = last.boot.loader_kind != LOADER_OTHER ||
 			 capture_find_head(last.journal, RECORD_KERNEL, &kernel, sizeof(kernel));
 	/* A panic during the shutdown comes after the mark. */
@@ -327,5 +342,5 @@ struct last_boot last_boot_judge(struct witnesses witnesses)
 
 uint32_t last_boot_strikes(const struct last_boot *last)
 {
-	return last->outcome == OUTCOME_CRASHED ? last->state.strikes + 1 : 0;
+	return last->outcome == OUTCOME_CRASHED && !last->is_foreign ? last->state.strikes + 1 : 0;
 }

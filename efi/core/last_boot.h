@@ -33,6 +33,7 @@ struct last_boot {
 	struct boot_state state;
 	struct span journal;
 	struct record_boot boot;
+	bool is_foreign; /* another disk's shim traced it, and any mark may be on that disk */
 	bool ran_linux;
 	enum outcome outcome;
 	enum reason reason;

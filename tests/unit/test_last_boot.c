@@ -6,8 +6,11 @@
 
 #define CODE 0x7e000000
 #define KERNEL_CODE 0xffffffff81000000
-#define INFO_INDIRECT_CALL (3ULL << 56)
-#define INFO_OTHER_BRANCH (8ULL << 56)
+#define PROGRAM 0x401000
+#define LIBRARY 0x7f0000001000
+/* Types in architectural LBR's INFO */
+#define CALL (3ULL << 56)
+#define OTHER (8ULL << 56)
 
 /* A boot that the shim armed with LBR, on the first of two CPUs. */
 struct world {
@@ -194,38 +197,41 @@ TEST(what_perf_may_have_left_is_not_said_to_reach_the_reset)
 TEST(records_that_a_debugger_stopped_in_a_program_do_not_reach_the_reset)
 {
 	static const struct {
-		uint64_t from, to;
+		const struct fake_model *model;
+		struct raw_branch last;
+		enum loader_kind loader;
 		enum trace_end ended;
 	} rows[] = {
-		{ KERNEL_CODE, 0x7f0000001000, END_UNKNOWN },
-		{ KERNEL_CODE, 0x401000, END_UNKNOWN },
-		{ 0x55d0c0de1000, 0x55d0c0de1040, END_UNKNOWN },
-		{ 0x55d0c0de1000, KERNEL_CODE, END_RESET },
-		{ KERNEL_CODE, 0, END_RESET },
-		{ KERNEL_CODE, 0x9a000, END_RESET },
-		{ CODE, CODE + 9, END_RESET },
+		{ &fake_skylake, { KERNEL_CODE, LIBRARY, 0 }, LOADER_BOOT_MANAGER, END_UNKNOWN },
+		{ &fake_skylake, { KERNEL_CODE, PROGRAM, 0 }, LOADER_LINUX, END_RESET },
+		{ &fake_skylake, { LIBRARY, KERNEL_CODE, 0 }, LOADER_LINUX, END_RESET },
+		{ &fake_alderlake, { LIBRARY, LIBRARY + 9, 0 }, LOADER_LINUX, END_UNKNOWN },
+		{ &fake_alderlake, { KERNEL_CODE, PROGRAM, OTHER }, LOADER_LINUX, END_UNKNOWN },
+		{ &fake_alderlake,
+		  { KERNEL_CODE, PROGRAM, OTHER },
+		  LOADER_BOOT_MANAGER,
+		  END_RESET },
+		{ &fake_alderlake, { KERNEL_CODE, LIBRARY, CALL }, LOADER_LINUX, END_RESET },
+		{ &fake_alderlake, { KERNEL_CODE, 0x9a000, OTHER }, LOADER_LINUX, END_RESET },
+		{ &fake_alderlake, { CODE, CODE + 9, OTHER }, LOADER_LINUX, END_RESET },
 	};
 
-	for (size_t i = 0; i < 2 * COUNT_OF(rows); i++) {
-		boot_on(i % 2 ? &fake_alderlake : &fake_skylake, LOADER_LINUX);
-		world.cpus[0].lbr.entries[0] =
-			(struct raw_branch){ rows[i / 2].from, rows[i / 2].to, INFO_OTHER_BRANCH };
-		assert_int_equal(lbr_of(0).ended, rows[i / 2].ended);
+	for (size_t i = 0; i < COUNT_OF(rows); i++) {
+		boot_on(rows[i].model, rows[i].loader);
+		world.cpus[0].lbr.entries[0] = rows[i].last;
+		assert_int_equal(lbr_of(0).ended, rows[i].ended);
 	}
-	world.cpus[0].lbr.entries[0] =
-		(struct raw_branch){ KERNEL_CODE, 0x401000, INFO_INDIRECT_CALL };
-	assert_int_equal(lbr_of(0).ended, END_RESET);
 }
 
 TEST(a_break_in_filtered_records_does_not_overrule_tos)
 {
 	struct lbr_trail trail;
 
-	for (uint8_t filter = 0; filter <= FILTER_CALLS_ONLY; filter += FILTER_CALLS_ONLY) {
+	for (unsigned filter = 0; filter <= FILTER_CALLS_ONLY; filter += FILTER_CALLS_ONLY) {
 		boot_on(&fake_skylake, LOADER_OTHER);
 		struct cpu_slot *slot = region_find_slot(world.region, 0);
 
-		world.boot.armed.lbr_filter = slot->armed.lbr_filter = filter;
+		world.boot.armed.lbr_filter = slot->armed.lbr_filter = (uint8_t)filter;
 		slot_seal(slot);
 		write_state_file(world.state);
 		for (uint64_t i = 0, from = CODE; i < 32; i++, from += 64)

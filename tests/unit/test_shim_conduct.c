@@ -140,6 +140,7 @@ TEST(a_crash_that_cannot_be_counted_is_followed_by_an_untraced_boot)
 TEST(a_crash_under_another_disks_shim_is_saved_as_what_it_was)
 {
 	static uint8_t disks_state[KIB(4)];
+	struct record_boot head;
 	struct record boot;
 
 	for (int boots = 1; boots <= 3; boots++) {
@@ -152,11 +153,16 @@ TEST(a_crash_under_another_disks_shim_is_saved_as_what_it_was)
 		rig_begin("loader grubx64.efi\ntimeout 0\n" SMALL);
 		BOOT();
 		memcpy(rig_find(RIG_STATE)->bytes, disks_state, sizeof(disks_state));
-		BOOT();
+		rig_put(RIG_CONFIG, span_of_text(LOADER FALLBACK SMALL));
+		assert_string_equal(BOOT()->started, "\\loader.efi");
 		struct capture_reader reader = capture_records(bytes_of(rig_capture(1)));
 
 		assert_true(capture_next_of(&reader, RECORD_BOOT, &boot));
 		assert_true(span_has_at(boot.tail, 0, "\\grubx64.efi", 12));
+		record_read_head(&boot, &head, sizeof(head));
+		assert_int_equal(head.sequence, boots + 1);
+		assert_int_equal(RIG_REGION->state.sequence, boots + 2);
+		assert_int_equal(RIG_REGION->state.strikes, 0);
 	}
 }
 

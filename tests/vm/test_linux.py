@@ -188,7 +188,7 @@ def test_what_a_debuggers_step_left_in_the_lbr_is_not_blamed(tmp_path, cpu):
     script = "chores step\necho b >/proc/sysrq-trigger"
     run = module.run(tmp_path, "6.1", script, options="reboot=triple", programs=[module.CHORES],
                      cpu=cpu)
-    answer = lbrdump.report(run.captures[0], status=1)
+    answer = lbrdump.report(run.captures[0])
     trace = lbrdump.trace_of(answer, "lbr")
     assert lbrdump.addresses(trace)[-1] != run.resets[0].branches[-1]
     assert trace["ended"] == "unknown"
