@@ -54,27 +54,38 @@ static void add_other_readings(struct finding *finding)
 			"interrupts were on, and one that cannot be delivered leaves no record");
 }
 
-/* An entry for a 2 MiB page that is made from such an address has reserved bits set. */
-static const char *load_address_remark(struct finding *finding, const struct line *line)
+/* An entry for a 2 MiB page that is made from such an address has reserved bits set. Or 0. */
+static uint64_t telling_load_address(const struct finding *finding)
 {
-	uint64_t base = atlas_load_address(finding->scene.atlas, line->address);
+	const struct line *line = &finding->suspects.items[0].line;
 
-	if (!(line->hazard.traits & (TRAIT_WRITES_CR0 | TRAIT_PREPARES_PAGING)) || !base)
-		return "";
-	LIST_ADD(finding->cited, { .key = "load_address", .address = base });
-	return strings_format(&finding->strings,
-			      ". Its image is loaded at %#lx, %s a 2 MiB boundary", base,
-			      base % MIB(2) ? "off" : "on");
+	return line->hazard.traits & (TRAIT_WRITES_CR0 | TRAIT_PREPARES_PAGING)
+		       ? atlas_load_address(finding->scene.atlas, line->address)
+		       : 0;
+}
+
+void conclude_on_first_suspect(struct finding *finding, bool is_likely)
+{
+	const struct suspect *first = finding->suspects.items;
+	uint64_t base = telling_load_address(finding);
+
+	conclude(finding, VERDICT_FAULT_IN_WINDOW, "%s stopped at %s: '%s' %s%s",
+		 is_likely ? "most likely" : "may have", name_of(finding, first->line.address),
+		 first->line.text, first->reason,
+		 base ? strings_format(&finding->strings,
+				       ". Its image is loaded at %#lx, %s a 2 MiB boundary", base,
+				       base % MIB(2) ? "off" : "on")
+		      : "");
 }
 
 static void blame_first_suspect(struct finding *finding)
 {
 	const struct suspect *first = finding->suspects.items;
+	uint64_t base = telling_load_address(finding);
 
-	conclude(finding, VERDICT_FAULT_IN_WINDOW, "%s stopped at %s: '%s' %s%s",
-		 first->score >= SCORE_STRONG ? "most likely" : "may have",
-		 name_of(finding, first->line.address), first->line.text, first->reason,
-		 load_address_remark(finding, &first->line));
+	conclude_on_first_suspect(finding, first->score >= SCORE_STRONG);
+	if (base)
+		LIST_ADD(finding->cited, { .key = "load_address", .address = base });
 	if (first->score < SCORE_STRONG && untried_pointer(&finding->scene, NULL, NULL))
 		strings_format(&finding->alternatives, "a plain memory access there faulted");
 }

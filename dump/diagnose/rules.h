@@ -23,6 +23,9 @@ bool loop_waits(const struct scene *scene);
 __attribute__((format(printf, 3, 4))) bool conclude(struct finding *finding, enum verdict_kind kind,
 						    const char *format, ...);
 
+/* The summary of a fault in the window, which has a suspect. */
+void conclude_on_first_suspect(struct finding *finding, bool is_likely);
+
 /* Suspects are kept in the order of their scores. An address is listed once. */
 void suspect(struct finding *finding, struct line line, unsigned score, const char *reason);
 void suspect_move(struct finding *finding, const struct move *move, unsigned score,

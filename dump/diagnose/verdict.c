@@ -6,6 +6,7 @@
 #include "dump/diagnose/rules.h"
 
 #define WEIGHT_OF_A_KIND 1000
+#define WEIGHT_OF_A_SURE_FAULT 100 /* more than any score */
 
 /* The first that applies gives the verdict. The last always applies. */
 static bool (*const rules[])(struct finding *) = {
@@ -156,6 +157,23 @@ static const char *why_no_evidence(struct crash *crash, const struct atlas *atla
 			      lbr ? "; LBR is empty: " : "", lbr ? lbr->reason : "");
 }
 
+static bool has_strong_suspect(const struct finding *finding)
+{
+	return finding->kind == VERDICT_FAULT_IN_WINDOW && !finding->is_guess &&
+	       finding->suspects.count && finding->suspects.items[0].score >= SCORE_STRONG;
+}
+
+/* A healthy CPU is often caught at an instruction that can fault, and seldom at one that must. */
+static bool had_to_fault(const struct finding *finding)
+{
+	if (!has_strong_suspect(finding) || finding->scene.window.origin == CODE_UNCHECKED_MEMORY)
+		return false;
+	FOR_EACH(suspect, finding->suspects)
+		if (suspect->score >= SCORE_STRONG && (suspect->line.hazard.traits & TRAIT_TRAPS))
+			return true;
+	return false;
+}
+
 /*
  * The kinds are declared in the order of how much they explain. A reset stops every CPU somewhere,
  * so a guess about one counts for less than a strong suspect on another.
@@ -170,13 +188,31 @@ static unsigned weight_of(const struct finding *finding)
 	if (finding->is_guess)
 		return VERDICT_FAULT_IN_WINDOW * WEIGHT_OF_A_KIND + SCORE_NOTABLE;
 	return finding->kind * WEIGHT_OF_A_KIND +
+	       (had_to_fault(finding) ? WEIGHT_OF_A_SURE_FAULT : 0) +
 	       (is_ranked ? finding->suspects.items[0].score : 0);
+}
+
+static void note_rival(struct finding *chosen, struct finding *rival)
+{
+	const struct suspect *theirs = rival->suspects.items;
+
+	strings_format(
+		&chosen->alternatives,
+		"CPU %u was not waiting either, and a reset stops every CPU wherever it is%s",
+		rival->cpu->index,
+		has_strong_suspect(rival)
+			? strings_format(&chosen->strings, "; it had '%s' at %s ahead of it",
+					 theirs->line.text, name_of(rival, theirs->line.address))
+			: "");
+	if (has_strong_suspect(rival) && has_strong_suspect(chosen) &&
+	    had_to_fault(rival) == had_to_fault(chosen))
+		conclude_on_first_suspect(chosen, false);
 }
 
 static void compare_cpus(struct verdict *verdict)
 {
 	struct finding *chosen = verdict->chosen;
-	const struct finding *rival = NULL;
+	struct finding *rival = NULL;
 	size_t untraced = 0;
 
 	FOR_EACH(other, verdict->findings) {
@@ -187,10 +223,7 @@ static void compare_cpus(struct verdict *verdict)
 	}
 	bool is_doubtful = chosen->kind <= VERDICT_FAULT_IN_WINDOW || chosen->is_guess;
 	if (rival && is_doubtful)
-		strings_format(
-			&chosen->alternatives,
-			"CPU %u was not waiting either, and a reset stops every CPU wherever it is",
-			rival->cpu->index);
+		note_rival(chosen, rival);
 	if (untraced && is_doubtful &&
 	    (chosen->kind == VERDICT_HANG || chosen->is_guess || !chosen->suspects.count ||
 	     chosen->suspects.items[0].score < SCORE_STRONG))

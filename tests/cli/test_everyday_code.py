@@ -73,6 +73,10 @@ KERNEL = """
     other_cpu_in_panic: mov 0x100(%rip), %eax; ret
     .boot:      call init_panic
     init_panic: call switch_mm
+    .count:     call write_msr
+    write_msr:  wrmsr; ret
+    .break:     call lose_idt
+    lose_idt:   lidt (%rsp); nop; mov (%rax), %rax; ud2
     .give_up:   call kpanic
     kpanic:     cli; hlt; ret"""
 DIES = ".switch>switch_mm"
@@ -91,3 +95,14 @@ def test_a_strong_suspect_outweighs_a_shallow_recursion_or_a_name(tmp_path, rout
 def test_with_nothing_against_them_they_are_a_guess(tmp_path, route, kind):
     verdict = explain(tmp_path, KERNEL, route)
     assert verdict["kind"] == kind and "CPU 0 probably" in verdict["summary"]
+
+
+def test_a_cpu_that_had_to_fault_outweighs_one_that_could_have(tmp_path):
+    verdict = explain(tmp_path, KERNEL, ".count>write_msr", ".break>lose_idt")
+    assert "CPU 1 most likely stopped at lose_idt" in verdict["summary"]
+    assert "'wrmsr' at write_msr" in verdict["alternatives"][-1]
+
+
+def test_of_two_cpus_that_could_have_faulted_neither_is_called_likely(tmp_path):
+    verdict = explain(tmp_path, KERNEL, ".count>write_msr", DIES)
+    assert "CPU 1 may have stopped at switch_mm" in verdict["summary"]
