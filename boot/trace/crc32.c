@@ -12,7 +12,19 @@ enum {
 	BITS(0, 1),
 	BITS(1, BIT_0_0),
 	BITS(2, BIT_1_0),
-	BITS(3, BIT_2_0)
+	BITS(3, BIT_2_0),
+	BITS(4, BIT_3_0),
+	BITS(5, BIT_4_0),
+	BITS(6, BIT_5_0),
+	BITS(7, BIT_6_0),
+	BITS(8, BIT_7_0),
+	BITS(9, BIT_8_0),
+	BITS(10, BIT_9_0),
+	BITS(11, BIT_10_0),
+	BITS(12, BIT_11_0),
+	BITS(13, BIT_12_0),
+	BITS(14, BIT_13_0),
+	BITS(15, BIT_14_0)
 };
 
 /* A byte adds what its bits add. Each of these doubles a run of entries by one more bit. */
@@ -29,19 +41,32 @@ enum {
 	}
 
 /* Constant, so that any CPU may call this at any time. */
-static const uint32_t by_byte[4][256] = { TABLE(0), TABLE(1), TABLE(2), TABLE(3) };
+static const uint32_t by_byte[16][256] = { TABLE(0),  TABLE(1),  TABLE(2),  TABLE(3),
+					   TABLE(4),  TABLE(5),  TABLE(6),  TABLE(7),
+					   TABLE(8),  TABLE(9),  TABLE(10), TABLE(11),
+					   TABLE(12), TABLE(13), TABLE(14), TABLE(15) };
+
+/* What four bytes add when so many follow them. The checksum so far goes in with the first four. */
+static inline uint32_t word_adds(const uint8_t *bytes, uint32_t crc, size_t following)
+{
+	const uint32_t(*tables)[256] = by_byte + following;
+	uint32_t word;
+
+	__builtin_memcpy(&word, bytes, sizeof(word));
+	word ^= crc;
+	return tables[3][word & 0xff] ^ tables[2][word >> 8 & 0xff] ^ tables[1][word >> 16 & 0xff] ^
+	       tables[0][word >> 24];
+}
 
 uint32_t crc32_of(const void *data, size_t size)
 {
 	const uint8_t *bytes = data;
-	uint32_t crc = UINT32_MAX, word;
+	uint32_t crc = UINT32_MAX;
 
-	for (; size >= sizeof(word); size -= sizeof(word), bytes += sizeof(word)) {
-		__builtin_memcpy(&word, bytes, sizeof(word));
-		crc ^= word;
-		crc = by_byte[3][crc & 0xff] ^ by_byte[2][crc >> 8 & 0xff] ^
-		      by_byte[1][crc >> 16 & 0xff] ^ by_byte[0][crc >> 24];
-	}
+	/* Only one word in four waits for the step before, which tells in a capture of many MiB. */
+	for (; size >= 16; size -= 16, bytes += 16)
+		crc = word_adds(bytes + 12, 0, 0) ^ word_adds(bytes + 8, 0, 4) ^
+		      word_adds(bytes + 4, 0, 8) ^ word_adds(bytes, crc, 12);
 	for (size_t i = 0; i < size; i++)
 		crc = crc >> 8 ^ by_byte[0][(crc ^ bytes[i]) & 0xff];
 	return ~crc;
