@@ -95,6 +95,11 @@ void memory_reset(const struct reset_row *reset)
 {
 	RAMBlock *ram = current_machine->ram->ram_block;
 
+	/*
+	 * Also where RAM stays: each store to a page walks all of its translations. With its stack
+	 * where the last boot ran code, the firmware's timer handler would outlast its tick.
+	 */
+	tb_flush(first_cpu);
 	if (reset->ram == RAM_KEPT && !reset->drops_dirty_lines)
 		return;
 	cached_range_drop(&range);
@@ -109,5 +114,4 @@ void memory_reset(const struct reset_row *reset)
 		 ram_block_discard_range(ram, 0, qemu_ram_get_used_length(ram)) != 0)
 		exit(EXIT_FAILURE);
 	cached_range_write_back_all(&range);
-	tb_flush(first_cpu);
 }
