@@ -166,13 +166,14 @@ static struct last_boot read_remains(struct shim *shim)
 
 	if (!survived)
 		region_format(shim->region, address, shim->config.region_size);
-	return last_boot_judge((struct remains){ .cpus = shim->cpus.readings,
-						 .cpu_count = shim->cpus.count,
-						 .region = survived ? shim->region : NULL,
-						 .state_file = file,
-						 .region_is_where_it_was = has_stayed,
-						 .is_state_file_outdated = state_file_is_outdated(),
-						 .disk = disk_of(&shim->volume) });
+	return last_boot_judge(
+		(struct remains){ .cpus = shim->cpus.readings,
+				  .cpu_count = shim->cpus.count,
+				  .region = survived ? shim->region : NULL,
+				  .state_file = file,
+				  .region_is_where_it_was = has_stayed,
+				  .is_state_file_outdated = state_file_is_outdated(&shim->volume),
+				  .disk = disk_of(&shim->volume) });
 }
 
 /* A run of crashes lasts until a boot is shut down. Fallbacks and power-offs do not end it. */

@@ -3,6 +3,7 @@
 #include "boot/hook/guard.h"
 #include "boot/trace/amd_reset.h"
 #include "efi/acpi_copy.h"
+#include "efi/harvest/startup_code.h"
 
 #define AMD_FIRST_ZEN_FAMILY 0x17
 /* ACPI specification, 5.2.9 and 5.2.3.2 */
@@ -20,17 +21,31 @@ bool read_amd_reset_status(const struct cpu_identity *identity, uint32_t *status
 }
 
 /*
- * The next trampoline after `page`, or 0. Only free memory is searched: elsewhere the shim cannot
- * erase a trampoline, so it might be from any earlier boot.
+ * The next free page of low memory after `page`, or 0. Only free memory is searched: elsewhere the
+ * shim cannot erase what it finds, so that might be from any earlier boot.
  */
+static uint64_t next_low_page(const struct shim *shim, uint64_t page)
+{
+	while ((page += EFI_PAGE_SIZE) < LOW_MEMORY_END)
+		if (memory_map_type_at(&shim->map, page) == EfiConventionalMemory)
+			return page;
+	return 0;
+}
+
 static uint64_t next_trampoline(const struct shim *shim, struct ram_reader ram, uint64_t page,
 				struct record_kernel *kernel)
 {
-	while ((page += EFI_PAGE_SIZE) < LOW_MEMORY_END)
-		if (memory_map_type_at(&shim->map, page) == EfiConventionalMemory &&
-		    linux_find_by_trampoline(ram, page, kernel))
-			return page;
-	return 0;
+	while ((page = next_low_page(shim, page)) && !linux_find_by_trampoline(ram, page, kernel))
+		;
+	return page;
+}
+
+static bool has_startup_code(const struct shim *shim, struct ram_reader ram)
+{
+	for (uint64_t page = 0; (page = next_low_page(shim, page));)
+		if (holds_startup_code(ram, page))
+			return true;
+	return false;
 }
 
 /* A kernel that panics early has set up no trampoline yet, so `known` is read as well. */
@@ -77,11 +92,12 @@ struct reset_evidence reset_evidence_gather(const struct shim *shim, const struc
 		return evidence;
 	const struct dead_kernel *kernel = &shim->dead_kernel;
 	struct virtual_memory space = virtual_memory_of(last, ram, kernel->place, kernel->level3);
+	struct reset_ways ways = { .reset_system = (uintptr_t)RT->ResetSystem,
+				   .has_register_in_memory = has_reset_register_in_memory(),
+				   .has_started_cpus = has_startup_code(shim, ram) };
 
 	evidence.log = read_logs(shim, ram, kernel->place);
-	evidence.ending = last_boot_ending(
-		last, &space,
-		(struct reset_ways){ (uintptr_t)RT->ResetSystem, has_reset_register_in_memory() });
+	evidence.ending = last_boot_ending(last, &space, ways);
 	evidence.is_other_kernel = last->boot.loader_kind != LOADER_LINUX &&
 				   !last->left_new_kernel && !kernel->place.range_size;
 	return evidence;
@@ -96,8 +112,12 @@ static void write_ram(uint64_t address, struct span bytes)
 void reset_evidence_renew(const struct shim *shim, struct ram_reader ram)
 {
 	static const uint64_t absent;
+	static const uint8_t erased[STARTUP_CODE_SIZE];
 	struct record_kernel kernel;
 
 	for (uint64_t page = 0; (page = next_trampoline(shim, ram, page, &kernel));)
 		write_ram(page + TRAMPOLINE_KERNEL_ENTRY, HEAD_OF(absent));
+	for (uint64_t page = 0; (page = next_low_page(shim, page));)
+		if (holds_startup_code(ram, page))
+			write_ram(page, HEAD_OF(erased));
 }

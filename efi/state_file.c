@@ -31,9 +31,15 @@ struct span state_file_read(const struct volume *volume)
 	return span_of(state_file, size);
 }
 
-bool state_file_is_outdated(void)
+bool state_file_is_outdated(const struct volume *volume)
 {
-	return on_esp && on_esp == in_variable;
+	struct volume_room room;
+
+	if (on_esp)
+		return on_esp == in_variable;
+	/* No boot can have left a file on a read-only or full ESP, so its absence proves nothing.
+	 */
+	return EFI_ERROR(volume_measure(volume, &room)) || room.free < STATE_FILE_SIZE;
 }
 
 /* NVRAM wears, so it is written only when the ESP first fails and when it works again. */
@@ -87,7 +93,7 @@ bool state_file_write(const struct volume *volume, struct boot_state state,
 	/* Always the same size, and in place: a hibernated system may have the ESP mounted. */
 	EFI_STATUS status = volume_write(volume, STATE_FILE, HEAD_OF(state_file));
 	if (EFI_ERROR(status) && volume->root && !has_complained)
-		say_status(status, "a crash will be noticed only if RAM survives; cannot write %s",
+		say_status(status, "a crash will be counted only if RAM survives; cannot write %s",
 			   STATE_FILE);
 	has_complained |= EFI_ERROR(status);
 	if (!EFI_ERROR(status)) {

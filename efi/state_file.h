@@ -7,8 +7,8 @@
 /* Empty if there is no file. The bytes are valid until the next read or write. */
 struct span state_file_read(const struct volume *volume);
 
-/* Whether the file that was read is older than the last boot, which could not write it. */
-bool state_file_is_outdated(void);
+/* Whether the last boot may have failed to write the file, which is then old or missing. */
+bool state_file_is_outdated(const struct volume *volume);
 
 /* The tail of the state's record. */
 struct state_notes {

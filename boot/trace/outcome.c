@@ -118,7 +118,8 @@ static const struct explanation explanations[] = {
 				     "protected mode, where the monitor cannot follow",
 				     NULL },
 	[REASON_PANIC_LOGGED] = { "Linux's log ends in a panic", NULL },
-	[REASON_REQUEST_UNSEEN] = { "the trace fits a hang, and also a reboot by an untraced CPU "
+	[REASON_REQUEST_UNSEEN] = { "the trace fits a crash or a hang, and also a reboot by an "
+				    "untraced CPU "
 				    "or through a reset register in memory",
 				    NULL },
 	[REASON_STATE_OUTDATED] = { "RAM was lost, and that boot could not write the state file",

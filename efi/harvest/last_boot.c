@@ -381,6 +381,11 @@ struct last_boot last_boot_judge(struct remains remains)
 	last.is_marked =
 		last.state.outcome == OUTCOME_CLEAN && last.state.reason != REASON_ENDED_CLEANLY;
 	conclude(&last);
+	/* With no state at all and no trace either, nothing suggests that there was such a boot. */
+	if (!remains.state_file.size && !last.remains.region && last.outcome == OUTCOME_UNKNOWN) {
+		last.state = (struct boot_state){ 0 };
+		conclude(&last);
+	}
 	return last;
 }
 

@@ -145,9 +145,23 @@ static bool may_have_faulted(struct block_effects final)
 	       (final.last == INSTRUCTION_SYSTEM && !final.has_passed_conditional);
 }
 
+/*
+ * Each fetch of an unmapped handler enters that handler again. No code is there to read, but an
+ * architectural LBR tells these records from those of a jump to itself.
+ */
+static bool ends_in_fault_loop(const struct branch_list *list)
+{
+	const struct branch *newest = &list->branches[list->count - 1];
+
+	return newest->type == BRANCH_OTHER && newest->from == newest->to &&
+	       times_taken(list, list->count - 1) >= LOOP_ROUNDS;
+}
+
 static enum trace_ending ending_by_ports(const struct branch_list *list,
 					 const struct virtual_memory *space)
 {
+	if (list->count && ends_in_fault_loop(list))
+		return ENDING_STOPS;
 	if (!list->count || !(fits_code(list, space) || may_be_exceptions(list, space)))
 		return ENDING_UNKNOWN;
 	uint32_t newest = list->count - 1, after_write = 0;
@@ -240,41 +254,73 @@ enum trace_ending trace_ending_of(const struct branch_list *list,
 	return ending == ENDING_WAITS && only_waits(list, space) ? ENDING_IDLES : ending;
 }
 
-static enum trace_ending ending_at_usual_offset(const struct branch_list *list,
-						struct ram_reader ram, struct reset_ways ways)
+/* Calls with no return between them, or any other indirect branch. */
+static bool only_recurses(const struct branch_list *list, const struct virtual_memory *space)
+{
+	bool calls = false;
+
+	for (uint32_t i = 0; i < list->count; i++) {
+		struct instruction branch = instruction_at(space, list->branches[i].from);
+
+		if (branch.kind == INSTRUCTION_INDIRECT)
+			return false;
+		calls |= branch.kind == INSTRUCTION_DIRECT && branch.uses_pointer;
+	}
+	return calls && times_taken(list, list->count - 1) >= LOOP_ROUNDS;
+}
+
+bool trace_shows_fault(const struct branch_list *list, const struct virtual_memory *space)
+{
+	uint32_t newest = list->count - 1;
+
+	return may_have_faulted(block_after(list, newest, space)) ||
+	       !is_branch_in_code(space, list->branches[newest]) || only_recurses(list, space);
+}
+
+/* `space` stays as it is if the branches fit at none of those offsets. */
+static bool try_usual_offsets(const struct branch_list *list, struct virtual_memory *space)
 {
 	for (size_t i = 0; i < COUNT_OF(usual_offsets); i++) {
-		struct virtual_memory guess = { .ram = ram,
+		struct virtual_memory guess = { .ram = space->ram,
 						.kernel = { .range_size = MIB(1024),
 							    .virtual_offset = usual_offsets[i] } };
 		uint32_t fitting = 0;
 
 		for (uint32_t branch = 0; branch < list->count; branch++)
 			fitting += is_branch_in_code(&guess, list->branches[branch]);
-		if (fitting > list->count / 2)
-			return trace_ending_of(list, &guess, ways);
+		if (fitting > list->count / 2) {
+			*space = guess;
+			return true;
+		}
 	}
-	return ENDING_UNKNOWN;
+	return false;
 }
 
 enum trace_ending last_boot_ending(const struct last_boot *last, const struct virtual_memory *space,
 				   struct reset_ways ways)
 {
 	enum trace_ending found = ENDING_UNKNOWN;
-	bool has_unseen_cpu = false;
+	bool has_unseen_cpu = false, has_fault = false;
 	struct branch_list list;
 
 	for (uint32_t cpu = 0; cpu < last->remains.cpu_count; cpu++) {
+		struct virtual_memory own = *space;
+
 		last_branches_of(last, cpu, space, &list);
 		enum trace_ending ending = trace_ending_of(&list, space, ways);
 
-		if (ending == ENDING_UNKNOWN)
-			ending = ending_at_usual_offset(&list, space->ram, ways);
+		if (ending == ENDING_UNKNOWN && try_usual_offsets(&list, &own))
+			ending = trace_ending_of(&list, &own, ways);
+		has_fault |= ending > ENDING_IDLES && trace_shows_fault(&list, &own);
 		if (ends_in_reset_system(&list, space, last->journal, ways.reset_system))
 			ending = ENDING_REQUESTS_RESET;
 		has_unseen_cpu |= ending == ENDING_UNKNOWN;
 		found = ending > found ? ending : found;
 	}
-	/* A CPU that reboots the machine leaves the others idle. */
-	return found == ENDING_IDLES && has_unseen_cpu ? ENDING_MAY_REQUEST_RESET : found;
+	if (!has_unseen_cpu || found == ENDING_UNKNOWN || found > ENDING_STOPS)
+		return found;
+	/* A CPU that reboots the machine leaves the others idle, or cuts their work short. */
+	return found == ENDING_IDLES || (ways.has_started_cpus && !has_fault)
+		       ? ENDING_MAY_REQUEST_RESET
+		       : found;
 }

@@ -4,6 +4,8 @@
  *   debug   take a #DB there first, which stops LBR, and arm it again
  *   once    on later boots, die on the boot CPU instead
  *   clean   mark a clean shutdown, and reset
+ *   reboot  leave that CPU untraced, and let it reboot while the first walks a list
+ *   idle    leave it untraced and halted, and die on the boot CPU at an invalid opcode
  */
 #include "examples/tracing.h"
 #include "tests/payloads/lib/payload.h"
@@ -46,7 +48,23 @@ void second_cpu_main(void)
 	enable_features();
 }
 
-static void start_cpu(uint32_t apic_id)
+static void reboot_later(void)
+{
+	while (rounds_waited < 100)
+		__asm__ volatile("pause");
+	out_byte(0xcf9, 6);
+	for (;;)
+		__asm__ volatile("hlt");
+}
+
+static void stay_idle(void)
+{
+	second_cpu_is_up = 1;
+	for (;;)
+		__asm__ volatile("hlt");
+}
+
+static void start_cpu(uint32_t apic_id, void (*function)(void))
 {
 	static _Alignas(16) uint8_t stack[0x4000];
 	uint64_t *arguments =
@@ -55,7 +73,7 @@ static void start_cpu(uint32_t apic_id)
 	CopyMem((void *)TRAMPOLINE, trampoline_start, (UINTN)(trampoline_end - trampoline_start));
 	__asm__("mov %%cr3, %0" : "=r"(arguments[0]));
 	arguments[1] = (uintptr_t)(stack + sizeof(stack));
-	arguments[2] = (uintptr_t)second_cpu_main;
+	arguments[2] = (uintptr_t)function;
 	*APIC_ID_OF_TARGET = apic_id << 24;
 	/* No CPU waits for this one, so it must have no effect, even if INIT follows at once. */
 	*APIC_COMMAND = STARTUP_IPI | EMPTY_PAGE >> 12;
@@ -72,6 +90,15 @@ __attribute__((noinline)) static void wait_for_second_cpu(void)
 		rounds_waited++;
 		__asm__ volatile("pause");
 	}
+}
+
+__attribute__((noinline)) static void walk_list(void)
+{
+	static void *volatile node;
+
+	node = (void *)&node;
+	for (void *volatile *next = &node; next; next = *next)
+		rounds_waited++;
 }
 
 /* A spare byte of the CMOS memory outlives a reset. */
@@ -100,6 +127,7 @@ EFI_STATUS efi_main(EFI_HANDLE image, EFI_SYSTEM_TABLE *system_table)
 	InitializeLib(image, system_table);
 	bool ends_cleanly = has_option(image, u"clean");
 	bool dies_alone = has_option(image, u"once") && has_run_before();
+	bool reboots = has_option(image, u"reboot"), idles = has_option(image, u"idle");
 	takes_debug_exception = has_option(image, u"debug");
 	if (!tracing_init(system_table, has_option(image, u"bts")))
 		serial_print("second_cpu: no region\n");
@@ -113,8 +141,16 @@ EFI_STATUS efi_main(EFI_HANDLE image, EFI_SYSTEM_TABLE *system_table)
 	} else if (dies_alone) {
 		drop_idt();
 		enable_features();
+	} else if (reboots) {
+		start_cpu(last_apic_id(), reboot_later);
+		walk_list();
+	} else if (idles) {
+		drop_idt();
+		start_cpu(last_apic_id(), stay_idle);
+		wait_for_second_cpu();
+		__asm__ volatile("ud2");
 	} else {
-		start_cpu(last_apic_id());
+		start_cpu(last_apic_id(), second_cpu_main);
 	}
 	wait_for_second_cpu();
 	power_off();

@@ -4,6 +4,7 @@
 #include "efi/harvest/firmware_reset.h"
 #include "efi/harvest/history.h"
 #include "efi/harvest/reset_cause.h"
+#include "efi/harvest/startup_code.h"
 #include "tests/unit/check.h"
 
 #define CODE 0x100000
@@ -180,6 +181,75 @@ TEST(a_store_may_be_a_request_only_where_the_reset_register_is_in_memory)
 	}
 }
 
+TEST(faults_in_a_row_need_no_code_where_the_lbr_has_their_type)
+{
+	static const struct {
+		enum branch_type type;
+		enum trace_ending ending;
+	} rows[] = { { BRANCH_OTHER, ENDING_STOPS },
+		     { BRANCH_JUMP, ENDING_UNKNOWN },
+		     { BRANCH_UNKNOWN, ENDING_UNKNOWN } };
+	struct span code = { 0 };
+	struct virtual_memory space = { .ram = { read_code, &code } };
+
+	for (size_t i = 0; i < COUNT_OF(rows); i++) {
+		struct branch_list list = { 0 };
+
+		while (list.count < 8)
+			list.branches[list.count++] =
+				(struct branch){ .from = MIB(64), .to = MIB(64), rows[i].type };
+		assert_int_equal(trace_ending_of(&list, &space, by_ports), rows[i].ending);
+	}
+}
+
+TEST(a_plain_access_alone_shows_no_fault)
+{
+	/* A branch at `from` has gone to the first byte eight times. */
+	static const struct {
+		struct span code;
+		unsigned from;
+		bool shows_fault;
+	} rows[] = {
+		{ BYTES("\x48\x8b\x00\xeb\xfb"), 3, false },    /* mov (%rax), %rax; jmp */
+		{ BYTES("\x48\x8b\x00\xeb\xfb"), 0, true },     /* exceptions at that mov */
+		{ BYTES("\x90\xe8\xfa\xff\xff\xff"), 1, true }, /* a recursion */
+		{ BYTES("\x0f\x0b\xeb\xfc"), 2, true },         /* ud2 */
+	};
+
+	for (size_t i = 0; i < COUNT_OF(rows); i++) {
+		struct span code = rows[i].code;
+		struct virtual_memory space = { .ram = { read_code, &code } };
+		struct branch_list list = { 0 };
+
+		while (list.count < 8)
+			list.branches[list.count++] =
+				(struct branch){ .from = CODE + rows[i].from, .to = CODE };
+		assert_int_equal(trace_shows_fault(&list, &space), rows[i].shows_fault);
+	}
+}
+
+TEST(only_a_real_mode_lgdt_is_a_kernels_startup_code)
+{
+	static const struct {
+		struct span code;
+		bool starts_cpus;
+	} rows[] = {
+		{ BYTES("\xfa\x0f\x01\x16\x40\x70"), true },              /* lgdt 0x7040 */
+		{ BYTES("\x2e\x66\x0f\x01\x16\x40\0"), true },            /* lgdtl %cs:0x40 */
+		{ BYTES("\x67\x66\x0f\x01\x15\x40\x70\0\0"), true },      /* addr32 lgdtl */
+		{ BYTES("\x0f\x01\x15\x40\x70\0\0\x0f\x22\xc0"), false }, /* 32-bit code */
+		{ BYTES("\x2e\x66\x0f\x01\x14"), false },                 /* lgdtl %cs:(%si) */
+		{ BYTES(""), false },
+	};
+
+	for (size_t i = 0; i < COUNT_OF(rows); i++) {
+		struct span code = rows[i].code;
+
+		assert_int_equal(holds_startup_code((struct ram_reader){ read_code, &code }, CODE),
+				 rows[i].starts_cpus);
+	}
+}
+
 TEST(reset_system_is_recognised_at_any_virtual_address)
 {
 	static const uint64_t offsets[] = { 0, 0xfffffffe00000000, 0x7000 };
@@ -300,6 +370,9 @@ int main(void)
 		cmocka_unit_test(a_loop_is_idle_only_if_it_pauses_or_cannot_fault),
 		cmocka_unit_test(
 			a_store_may_be_a_request_only_where_the_reset_register_is_in_memory),
+		cmocka_unit_test(faults_in_a_row_need_no_code_where_the_lbr_has_their_type),
+		cmocka_unit_test(a_plain_access_alone_shows_no_fault),
+		cmocka_unit_test(only_a_real_mode_lgdt_is_a_kernels_startup_code),
 		cmocka_unit_test(reset_system_is_recognised_at_any_virtual_address),
 		cmocka_unit_test(each_kind_of_evidence_gives_its_outcome),
 		cmocka_unit_test(only_short_boots_add_up_to_a_reset_loop),

@@ -153,6 +153,20 @@ def test_an_idle_cpu_beside_an_untraced_one_proves_no_crash(tmp_path):
     assert names_of(run) == ["000001-unclear.lbr"] and "untraced CPU" in run.serial
 
 
+def test_an_untraced_cpus_reboot_is_no_crash_though_the_traced_one_was_at_work(tmp_path):
+    esp = vm.make_esp(tmp_path / "esp", "loader second_cpu.efi\noptions reboot\ntimeout 0\n"
+                      "fallback power_off.efi\n", vm.payload_files("second_cpu", "power_off"))
+    run = vm.boot(esp, tmp_path / "out", boots=2, smp=2)
+    assert {reset.cause for reset in run.resets} == {"request"}
+    assert started(run) == ["loader"] * 2 and names_of(run) == ["000001-unclear.lbr"]
+    assert "untraced CPU" in run.serial
+
+
+def test_an_invalid_opcode_beside_an_untraced_cpu_is_a_crash(tmp_path):
+    run = vm.crash(tmp_path, "second_cpu", "options idle", smp=2)
+    assert started(run) == ["loader", "fallback"] and names_of(run) == ["000001.lbr"]
+
+
 def test_auto_stops_arming_pt_once_it_has_run_on(tmp_path):
     """The self-test saw a warm reset, and the board answers later ones with INIT."""
     run = vm.crash(tmp_path, "power_off", "selftest yes")

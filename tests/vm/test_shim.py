@@ -116,6 +116,13 @@ def test_with_a_read_only_esp_ram_tells_of_the_crash(tmp_path):
     assert "labelled.efi+0x" in run.serial and "power_off: options" in run.serial
 
 
+def test_with_a_read_only_esp_and_no_ram_the_lbr_is_still_kept(tmp_path):
+    run = boot(tmp_path, CRASH_THEN_FALLBACK, read_only_esp=True, reset="wiped", boots=2)
+    assert "last boot" not in run.shim_lines[0]
+    assert any(line.startswith("cannot tell whether the last boot") for line in run.shim_lines)
+    assert any(line.startswith("the capture is in memory only") for line in run.shim_lines)
+
+
 def test_a_nearly_full_esp_gets_the_newest_branches(tmp_path):
     run = boot(tmp_path, CRASH_THEN_FALLBACK + "bts-keep yes\noptions long\nregion-size 64M\n",
                {"filler": bytes(40 << 20)}, esp_size="48M")
