@@ -84,11 +84,11 @@ enum reason boot_sequence_pause(struct shim *shim, bool has_fallback)
 	if (harvest_only)
 		return REASON_HARVEST_ONLY;
 	/* With no RAM and a stale state file, the crash count would never reach its limit. */
-	if (!has_fallback && shim->is_reset_uncounted) {
-		say("booting untraced: %s", reason_explain(REASON_STRIKES_UNCOUNTED).cause);
-		return REASON_STRIKES_UNCOUNTED;
-	}
-	return REASON_NONE;
+	if (!shim->is_reset_uncounted)
+		return REASON_NONE;
+	say("booting %s: %s", has_fallback ? "the fallback" : "untraced",
+	    reason_explain(REASON_STRIKES_UNCOUNTED).cause);
+	return REASON_STRIKES_UNCOUNTED;
 }
 
 void boot_sequence_undo(struct shim *shim)

@@ -284,6 +284,19 @@ static void compare_cpus(struct verdict *verdict)
 							      "%zu other CPUs have", untraced));
 }
 
+/* The shim found no sign of a fault here, and a reboot elsewhere stops a CPU anywhere. */
+static void doubt_fault(struct finding *chosen, const struct crash *crash)
+{
+	if (crash->harvest.outcome == OUTCOME_UNCLEAR &&
+	    crash->harvest.reason == REASON_REQUEST_UNSEEN &&
+	    chosen->kind == VERDICT_FAULT_IN_WINDOW && chosen->suspects.count &&
+	    !chosen->causes.count && !has_strong_suspect(chosen))
+		conclude(chosen, VERDICT_FAULT_IN_WINDOW,
+			 "stopped near %s. Whether it faulted there is not known, because a reboot "
+			 "that left no record would have stopped it in the same way",
+			 name_of(chosen, chosen->suspects.items[0].info.address));
+}
+
 void verdict_reach(struct verdict *verdict, struct crash *crash, const struct address_space *space)
 {
 	*verdict = (struct verdict){ 0 };
@@ -305,6 +318,7 @@ void verdict_reach(struct verdict *verdict, struct crash *crash, const struct ad
 		verdict->chosen->summary = why_no_evidence(crash, space, &verdict->chosen->strings);
 	else if (!verdict->chosen->cpu->caught.kind)
 		compare_cpus(verdict);
+	doubt_fault(verdict->chosen, crash);
 }
 
 bool verdict_pick_cpu(struct verdict *verdict, uint32_t index, struct error *error)

@@ -160,6 +160,7 @@ def test_an_untraced_cpus_reboot_is_no_crash_though_the_traced_one_was_at_work(t
     assert {reset.cause for reset in run.resets} == {"request"}
     assert started(run) == ["loader"] * 2 and names_of(run) == ["000001-unclear.lbr"]
     assert "untraced CPU" in run.serial
+    assert "is not known" in lbrdump.report(run.captures[0])["verdict"]["summary"]
 
 
 def test_an_invalid_opcode_beside_an_untraced_cpu_is_a_crash(tmp_path):

@@ -121,6 +121,7 @@ def test_with_a_read_only_esp_and_no_ram_the_lbr_is_still_kept(tmp_path):
     assert "last boot" not in run.shim_lines[0]
     assert any(line.startswith("cannot tell whether the last boot") for line in run.shim_lines)
     assert any(line.startswith("the capture is in memory only") for line in run.shim_lines)
+    assert run.shim_lines[-2].startswith("booting the fallback: crashes cannot be counted")
 
 
 def test_a_nearly_full_esp_gets_the_newest_branches(tmp_path):
