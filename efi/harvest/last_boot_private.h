@@ -1,4 +1,4 @@
-/* What the region's slots say of the last boot's CPUs. For last_boot.c and last_boot_rings.c. */
+/* What the region's slots say of the last boot's CPUs. For the files last_boot*.c. */
 #pragma once
 
 #include "efi/harvest/last_boot.h"
@@ -37,6 +37,11 @@ static inline struct slot_stops stops_on(const struct last_boot *last, uint32_t 
 static inline bool leaves_no_evidence(enum reason stopped)
 {
 	return stopped != REASON_NONE && stopped != REASON_FROZEN;
+}
+
+static inline bool may_have_asked_for_wipe(const struct last_boot *last)
+{
+	return (last->boot.flags & BOOT_MAY_WIPE_RAM) && last->ran_linux;
 }
 
 struct pt_finding examine_pt(const struct last_boot *last, uint32_t cpu);
