@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli import scenes
+from tests.cli import examples
 from tests.cli.program import tool
 from tests.support import captures, lbrdump
 from tests.support.multiboot import KERNELS
@@ -98,10 +98,10 @@ def test_list_diff_and_samples_are_demangled(kernel):
 
 def test_exports_hold_whole_names(kernel, tmp_path):
     lbrdump.text("export", "--format", "sqlite", "-o", tmp_path / "db", *kernel.inputs)
-    assert scenes.query(tmp_path / "db", "SELECT name, demangled FROM symbols "
-                        "WHERE demangled NOT NULL ORDER BY name") == [
+    assert examples.query(tmp_path / "db", "SELECT name, demangled FROM symbols "
+                          "WHERE demangled NOT NULL ORDER BY name") == [
         [symbol, demangled(symbol, "-i")] for symbol in sorted(kernel.callees.values())]
-    assert kernel.names == {row[0] for row in scenes.query(
+    assert kernel.names == {row[0] for row in examples.query(
         tmp_path / "db", "SELECT to_name FROM named_branches")}
     events = json.loads(lbrdump.text("export", "--format", "perfetto", *kernel.inputs))
     assert kernel.names <= {event["name"] for event in events["traceEvents"]}
@@ -148,10 +148,10 @@ def test_overloads_and_operators_can_be_named(kernel):
 
 def leaf_of(folder: Path, symbol: str) -> tuple[dict, str]:
     """The JSON's place and the text's name for a function of that symbol."""
-    scene = scenes.build(folder, symbol.encode())
-    branches = lbrdump.trace_of(lbrdump.report("--all", *scene.inputs), "bts", cpu=2)["branches"]
-    text = lbrdump.text("--all", *scene.inputs)
-    return branches[1]["to"], re.search(r"call +outer\+0x1 +-> (.*?) +scene.S", text)[1]
+    example = examples.build(folder, symbol.encode())
+    branches = lbrdump.trace_of(lbrdump.report("--all", *example.inputs), "bts", cpu=2)["branches"]
+    text = lbrdump.text("--all", *example.inputs)
+    return branches[1]["to"], re.search(r"call +outer\+0x1 +-> (.*?) +example.S", text)[1]
 
 
 @pytest.mark.parametrize("symbol, shown", [

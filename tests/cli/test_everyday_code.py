@@ -3,7 +3,7 @@
 import pytest
 
 from tests.cli.program import tool
-from tests.cli.scenes import BASE, Scene
+from tests.cli.examples import BASE, Example
 from tests.support import captures, lbrdump
 
 LOW = 0x200000
@@ -11,16 +11,16 @@ LOW = 0x200000
 
 def explain(folder, source, *routes, base=BASE):
     """Each route is one CPU's LBR."""
-    text, program = folder / "scene.s", folder / "scene"
+    text, program = folder / "example.s", folder / "example"
     text.write_text(f".globl _start\n_start:{source}\n")
     tool("gcc", "-nostdlib", "-static", f"-Wl,-Ttext={base:#x}", text, "-o", program)
-    scene = Scene(program, {name: int(value, 16) for value, _, name
-                            in map(str.split, tool("nm", program).splitlines())})
+    example = Example(program, {name: int(value, 16) for value, _, name
+                              in map(str.split, tool("nm", program).splitlines())})
     tool("objcopy", "--wildcard", "--strip-symbol=.*", program)
-    captures.write(scene.capture, [
+    captures.write(example.capture, [
         captures.harvest(cpus=len(routes)),
-        *(captures.lbr(scene.branches(route), cpu) for cpu, route in enumerate(routes))])
-    return lbrdump.report(*scene.inputs)["verdict"]
+        *(captures.lbr(example.branches(route), cpu) for cpu, route in enumerate(routes))])
+    return lbrdump.report(*example.inputs)["verdict"]
 
 
 SHUFFLE = "mov %eax, %edx; shl $13, %edx; xor %edx, %eax\n"

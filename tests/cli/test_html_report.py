@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli import scenes
-from tests.cli.scenes import HOSTILE
+from tests.cli import examples
+from tests.cli.examples import HOSTILE
 from tests.cli.test_linux_notes import oops, sample
 from tests.support import captures, lbrdump
 from tests.support.browser import browser_fixture
@@ -18,8 +18,8 @@ browser = browser_fixture()
 
 
 @pytest.fixture(scope="module")
-def scene(tmp_path_factory) -> scenes.Scene:
-    return scenes.build(tmp_path_factory.mktemp("scene"))
+def example(tmp_path_factory) -> examples.Example:
+    return examples.build(tmp_path_factory.mktemp("example"))
 
 
 def show(browser, folder: Path, *arguments: object, status: int = 0, **view: object) -> str:
@@ -34,20 +34,20 @@ def show(browser, folder: Path, *arguments: object, status: int = 0, **view: obj
     return browser.texts("body")[0]
 
 
-def test_it_has_the_verdict_the_window_and_the_calls(browser, scene, tmp_path):
-    show(browser, tmp_path, *scene.inputs)
+def test_it_has_the_verdict_the_window_and_the_calls(browser, example, tmp_path):
+    show(browser, tmp_path, *example.inputs)
     assert browser.texts("h1")[0].startswith("CPU 2 most likely stopped at fatal+0x1: 'ud2'")
     address, place, instruction, source = browser.texts("#window tr.first td")[:4]
-    assert (int(address, 16), place, instruction) == (scene.at[".trap"], "fatal+0x1", "ud2")
-    assert source.endswith(f"/scene.S:{scenes.line_of('.trap')}")
+    assert (int(address, 16), place, instruction) == (example.at[".trap"], "fatal+0x1", "ud2")
+    assert source.endswith(f"/example.S:{examples.line_of('.trap')}")
     assert browser.texts("#stack .name") == ["fatal", "_start+0x6"]
     assert browser.texts("svg .open > text:last-child") == ["_start", "fatal"]
     assert browser.texts("svg .closed > text") == ["tail", "leaf", "leaf", "outer"]
-    assert browser.texts("pre") == [lbrdump.text(*scene.inputs)]
+    assert browser.texts("pre") == [lbrdump.text(*example.inputs)]
 
 
-def test_each_callee_is_drawn_below_and_within_its_caller(browser, scene, tmp_path):
-    show(browser, tmp_path, *scene.inputs)
+def test_each_callee_is_drawn_below_and_within_its_caller(browser, example, tmp_path):
+    show(browser, tmp_path, *example.inputs)
     tail, second, first, outer, start, fatal = browser.boxes("svg rect")
     for caller, callees in ((start, [outer, tail, fatal]), (outer, [first, second])):
         edges = [caller["left"], *(box[side] for box in callees for side in ("left", "right")),
@@ -56,11 +56,11 @@ def test_each_callee_is_drawn_below_and_within_its_caller(browser, scene, tmp_pa
         assert all(0 <= box["top"] - caller["bottom"] < 3 for box in callees)
 
 
-def test_the_picture_names_the_true_caller_when_a_tail_call_is_not_in_the_trace(browser, scene,
+def test_the_picture_names_the_true_caller_when_a_tail_call_is_not_in_the_trace(browser, example,
                                                                                 tmp_path):
     capture = captures.write(tmp_path / "a.lbr", [
-        captures.harvest(), captures.lbr(scene.branches(".start_back>fatal .outer_call>leaf"))])
-    show(browser, tmp_path, *scene.symbols, capture)
+        captures.harvest(), captures.lbr(example.branches(".start_back>fatal .outer_call>leaf"))])
+    show(browser, tmp_path, *example.symbols, capture)
     assert browser.texts("svg .open > text:last-child") == ["_start", "outer", "leaf"]
 
 
@@ -75,31 +75,31 @@ def test_a_deep_stack_with_no_repeats_keeps_both_ends_in_the_picture(browser, tm
         ["0x1010", *names[:13], "261 more nested calls", *names[-26:]]
 
 
-def test_the_cpus_stand_side_by_side_unless_the_screen_is_narrow(browser, scene, tmp_path):
+def test_the_cpus_stand_side_by_side_unless_the_screen_is_narrow(browser, example, tmp_path):
     for width, is_beside in ((1280, True), (400, False)):
-        show(browser, tmp_path, *scene.inputs, width=width)
+        show(browser, tmp_path, *example.inputs, width=width)
         assert browser.texts(".cpu h3") == ["CPU 2 the verdict's CPU", "CPU 0 waiting"]
         blamed, other = browser.boxes(".cpu")
         assert (blamed["top"] == other["top"]) == is_beside
         assert browser.evaluate("document.documentElement.scrollWidth") <= width
 
 
-def test_another_cpu_can_be_chosen_and_the_verdict_is_still_given(browser, scene, tmp_path):
-    show(browser, tmp_path, *scene.inputs, "--cpu", 0)
+def test_another_cpu_can_be_chosen_and_the_verdict_is_still_given(browser, example, tmp_path):
+    show(browser, tmp_path, *example.inputs, "--cpu", 0)
     assert browser.texts("svg .last > text:last-child") == ["idle"]
     assert "CPU 2 most likely stopped" in browser.texts(".warning")[0]
 
 
-def test_a_chosen_cpu_with_no_trace_says_so(browser, scene, tmp_path):
+def test_a_chosen_cpu_with_no_trace_says_so(browser, example, tmp_path):
     capture = captures.write(tmp_path / "two.lbr", [
-        captures.harvest(cpus=2), captures.lbr(scene.branches()), captures.lbr([(0, 0)], cpu=1)])
-    show(browser, tmp_path, *scene.symbols, capture, "--cpu", 1)
+        captures.harvest(cpus=2), captures.lbr(example.branches()), captures.lbr([(0, 0)], cpu=1)])
+    show(browser, tmp_path, *example.symbols, capture, "--cpu", 1)
     assert browser.texts("h1") == ["CPU 1 has no trace that reaches the reset"]
 
 
-def test_it_follows_the_readers_colour_scheme(browser, scene, tmp_path):
+def test_it_follows_the_readers_colour_scheme(browser, example, tmp_path):
     for scheme in ("light", "dark"):
-        show(browser, tmp_path, *scene.inputs, scheme=scheme)
+        show(browser, tmp_path, *example.inputs, scheme=scheme)
         ink, paper = browser.evaluate("['color', 'backgroundColor'].map(key => Number("
                                       "getComputedStyle(document.body)[key].match(/\\d+/)[0]))")
         assert (ink - paper if scheme == "dark" else paper - ink) > 180
@@ -110,7 +110,7 @@ def test_names_stay_text(browser, tmp_path):
     name, file_name = HOSTILE.replace("=", ""), "\"><img src=x onerror='hacked=1'>"
     folder = tmp_path / file_name.replace('"', "")
     folder.mkdir()
-    odd = scenes.build(folder, name.encode() + b"\x1b\xff\xe2\x80\xae")
+    odd = examples.build(folder, name.encode() + b"\x1b\xff\xe2\x80\xae")
     capture = captures.write(folder / f"{file_name}.lbr", [
         captures.harvest(), captures.image(file_name.encode(), 0x5000, 0x1000),
         captures.lbr([*odd.branches()[:2], (odd.at[".leaf_ret"], 0x5010)])])
@@ -123,11 +123,13 @@ def test_names_stay_text(browser, tmp_path):
     assert browser.evaluate("typeof hacked") == "undefined"
 
 
-def test_an_oops_with_no_trace_shows_its_code_its_words_and_the_registers(browser, scene, tmp_path):
+def test_an_oops_with_no_trace_shows_its_code_its_words_and_the_registers(browser, example,
+                                                                         tmp_path):
     capture = captures.write(tmp_path / "a.lbr", [
         captures.harvest(), captures.Record(captures.CPU, struct.pack("<I", 6)),
-        oops(scene.at[".trap"], message=HOSTILE.encode()), sample(5, scene.at["leaf"], 0xdecaf)])
-    assert "recorded by lbrhook.ko" in show(browser, tmp_path, *scene.symbols, capture)
+        oops(example.at[".trap"], message=HOSTILE.encode()),
+        sample(5, example.at["leaf"], 0xdecaf)])
+    assert "recorded by lbrhook.ko" in show(browser, tmp_path, *example.symbols, capture)
     assert HOSTILE in browser.texts("h1")[0] and HOSTILE in browser.evaluate("document.title")
     assert browser.texts("#window tr.first td")[1:3] == ["fatal+0x1", "ud2"]
     assert "rbx 00000000000decaf" in browser.texts("#notes pre")[0]

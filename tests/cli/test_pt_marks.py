@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.cli.scenes import pairs_of_brstack, query
+from tests.cli.examples import pairs_of_brstack, query
 from tests.scripts.runner.case import Run
 from tests.scripts.runner.script import read_script
 from tests.support import lbrdump

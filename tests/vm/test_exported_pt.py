@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.cli.program import tool
-from tests.cli.scenes import pairs_of_brstack, pairs_of_database, query
+from tests.cli.examples import pairs_of_brstack, pairs_of_database, query
 from tests.support import captures, lbrdump, vm
 from tests.support.browser import browser_fixture
 from tests.support.crashes import Crash

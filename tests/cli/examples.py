@@ -44,7 +44,7 @@ def line_of(label: str) -> int:
 
 
 @dataclass
-class Scene:
+class Example:
     """CPU 0 idles. CPU 2 takes ROUTE to a trap, and its LBR holds the last four branches."""
 
     program: Path
@@ -52,7 +52,7 @@ class Scene:
 
     @property
     def capture(self) -> Path:
-        return self.program.with_name("scene.lbr")
+        return self.program.with_name("example.lbr")
 
     @property
     def symbols(self) -> list[str]:
@@ -70,18 +70,18 @@ def bts_of(branches: captures.Branches, cpu: int) -> list[captures.Record]:
     return [replace(record, cpu=cpu) for record in captures.bts(branches)]
 
 
-def build(folder: Path, leaf_name: bytes = b"leaf", source_name: str = "scene.S") -> Scene:
-    source, program = folder / source_name, folder / "scene"
+def build(folder: Path, leaf_name: bytes = b"leaf", source_name: str = "example.S") -> Example:
+    source, program = folder / source_name, folder / "example"
     source.write_text(SOURCE)
     tool("gcc", "-g", "-nostdlib", "-static", f"-Wl,-Ttext={BASE:#x}", source, "-o", program)
-    scene = Scene(program, {name: int(value, 16) for value, _, name
-                            in map(str.split, tool("nm", program).splitlines())})
+    example = Example(program, {name: int(value, 16) for value, _, name
+                              in map(str.split, tool("nm", program).splitlines())})
     tool("objcopy", "--wildcard", "--strip-symbol=.*",
          "--redefine-sym", "leaf=" + leaf_name.decode(errors="surrogateescape"), program)
-    captures.write(scene.capture, [
-        captures.harvest(cpus=3), captures.lbr(scene.branches(".idle_jump>idle") * 8),
-        captures.lbr(scene.branches()[-4:], cpu=2), *bts_of(scene.branches(), 2)])
-    return scene
+    captures.write(example.capture, [
+        captures.harvest(cpus=3), captures.lbr(example.branches(".idle_jump>idle") * 8),
+        captures.lbr(example.branches()[-4:], cpu=2), *bts_of(example.branches(), 2)])
+    return example
 
 
 def pairs_of_brstack(text: str) -> list[captures.Branches]:
