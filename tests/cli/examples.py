@@ -75,7 +75,7 @@ def build(folder: Path, leaf_name: bytes = b"leaf", source_name: str = "example.
     source.write_text(SOURCE)
     tool("gcc", "-g", "-nostdlib", "-static", f"-Wl,-Ttext={BASE:#x}", source, "-o", program)
     example = Example(program, {name: int(value, 16) for value, _, name
-                              in map(str.split, tool("nm", program).splitlines())})
+                                in map(str.split, tool("nm", program).splitlines())})
     tool("objcopy", "--wildcard", "--strip-symbol=.*",
          "--redefine-sym", "leaf=" + leaf_name.decode(errors="surrogateescape"), program)
     captures.write(example.capture, [

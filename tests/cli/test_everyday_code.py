@@ -15,7 +15,7 @@ def explain(folder, source, *routes, base=BASE):
     text.write_text(f".globl _start\n_start:{source}\n")
     tool("gcc", "-nostdlib", "-static", f"-Wl,-Ttext={base:#x}", text, "-o", program)
     example = Example(program, {name: int(value, 16) for value, _, name
-                              in map(str.split, tool("nm", program).splitlines())})
+                                in map(str.split, tool("nm", program).splitlines())})
     tool("objcopy", "--wildcard", "--strip-symbol=.*", program)
     captures.write(example.capture, [
         captures.harvest(cpus=len(routes)),

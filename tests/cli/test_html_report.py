@@ -124,7 +124,7 @@ def test_names_stay_text(browser, tmp_path):
 
 
 def test_an_oops_with_no_trace_shows_its_code_its_words_and_the_registers(browser, example,
-                                                                         tmp_path):
+                                                                          tmp_path):
     capture = captures.write(tmp_path / "a.lbr", [
         captures.harvest(), captures.Record(captures.CPU, struct.pack("<I", 6)),
         oops(example.at[".trap"], message=HOSTILE.encode()),

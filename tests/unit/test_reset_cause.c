@@ -64,6 +64,15 @@ static bool read_code(void *context, uint64_t physical, void *bytes, size_t size
 	return in_range(physical, CODE - KIB(4), KIB(8));
 }
 
+static struct branch_list eight_times(struct branch branch)
+{
+	struct branch_list list = { 0 };
+
+	while (list.count < 8)
+		list.branches[list.count++] = branch;
+	return list;
+}
+
 TEST(the_code_under_the_last_branches_shows_how_they_end)
 {
 	/* Each is entered by a return, and its last two bytes may be a loop that fills the trace.
@@ -147,12 +156,9 @@ TEST(a_loop_is_idle_only_if_it_pauses_or_cannot_fault)
 	for (size_t i = 0; i < COUNT_OF(rows); i++) {
 		struct span code = rows[i].code;
 		struct virtual_memory space = { .ram = { read_code, &code } };
-		struct branch_list list = { 0 };
+		struct branch_list list = eight_times(
+			(struct branch){ .from = CODE + code.size - rows[i].size, .to = CODE });
 
-		while (list.count < 8)
-			list.branches[list.count++] =
-				(struct branch){ .from = CODE + code.size - rows[i].size,
-						 .to = CODE };
 		assert_int_equal(trace_ending_of(&list, &space, by_ports), rows[i].ending);
 	}
 }
@@ -193,11 +199,9 @@ TEST(faults_in_a_row_need_no_code_where_the_lbr_has_their_type)
 	struct virtual_memory space = { .ram = { read_code, &code } };
 
 	for (size_t i = 0; i < COUNT_OF(rows); i++) {
-		struct branch_list list = { 0 };
+		struct branch_list list = eight_times(
+			(struct branch){ .from = MIB(64), .to = MIB(64), rows[i].type });
 
-		while (list.count < 8)
-			list.branches[list.count++] =
-				(struct branch){ .from = MIB(64), .to = MIB(64), rows[i].type };
 		assert_int_equal(trace_ending_of(&list, &space, by_ports), rows[i].ending);
 	}
 }
@@ -219,11 +223,9 @@ TEST(a_plain_access_alone_shows_no_fault)
 	for (size_t i = 0; i < COUNT_OF(rows); i++) {
 		struct span code = rows[i].code;
 		struct virtual_memory space = { .ram = { read_code, &code } };
-		struct branch_list list = { 0 };
+		struct branch_list list =
+			eight_times((struct branch){ .from = CODE + rows[i].from, .to = CODE });
 
-		while (list.count < 8)
-			list.branches[list.count++] =
-				(struct branch){ .from = CODE + rows[i].from, .to = CODE };
 		assert_int_equal(trace_shows_fault(&list, &space), rows[i].shows_fault);
 	}
 }
