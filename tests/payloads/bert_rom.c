@@ -1,5 +1,5 @@
 /* Firmware that has an error record: it publishes the file \bert as the region of an ACPI BERT. */
-#include "tests/payloads/lib/payload.h"
+#include "tests/payloads/lib/option_rom.h"
 
 #define REGION_SIZE 0x4000
 
@@ -33,29 +33,15 @@ static void publish(EFI_FILE *file)
 	acpi->install(acpi, &table, sizeof(table), &key);
 }
 
-static void EFIAPI find_record(EFI_EVENT event, void *context)
+static void publish_once(EFI_FILE *file)
 {
-	EFI_HANDLE *volumes = NULL;
-	UINTN count = 0;
-
-	(void)event, (void)context;
-	LibLocateHandle(ByProtocol, &FileSystemProtocol, NULL, &count, &volumes);
-	for (UINTN i = 0; i < count && !table.region; i++) {
-		EFI_FILE *root = LibOpenRoot(volumes[i]), *file;
-
-		if (root && !EFI_ERROR(root->Open(root, &file, u"bert", EFI_FILE_MODE_READ, 0)))
-			publish(file);
-	}
+	if (!table.region)
+		publish(file);
+	file->Close(file);
 }
 
 EFI_STATUS efi_main(EFI_HANDLE image, EFI_SYSTEM_TABLE *system_table)
 {
-	static EFI_GUID ready_to_boot = {
-		0x7ce88fb3, 0x4bd7, 0x4679, { 0x87, 0xa8, 0xa8, 0xd8, 0xde, 0xe5, 0x0d, 0x2b }
-	};
-	EFI_EVENT event;
-
-	InitializeLib(image, system_table);
-	return BS->CreateEventEx(EVT_NOTIFY_SIGNAL, TPL_CALLBACK, find_record, NULL, &ready_to_boot,
-				 &event);
+	return open_when_ready_to_boot(image, system_table, u"bert", EFI_FILE_MODE_READ,
+				       publish_once);
 }
