@@ -4,6 +4,7 @@
 #include "efi/console.h"
 #include "efi/harvest/cut.h"
 #include "efi/harvest/quota.h"
+#include "efi/harvest/screen_text.h"
 
 #define CAPTURE_FOLDER SHIM_FOLDER "\\captures"
 /* A capture gets its own name only when it is whole, as the power may fail meanwhile. */
@@ -34,7 +35,7 @@ struct rotation {
 	const struct volume *volume;
 	bool is_for_unclear, is_for_shutdown, has_failed;
 	uint32_t first; /* the crash that stays */
-	uint64_t total;
+	uint64_t total, cluster;
 	uint32_t next, unclear_count, deleted;
 };
 
@@ -72,6 +73,12 @@ static struct capture_name name_of(const CHAR16 *text)
 	return (struct capture_name){ is_ours ? number : 0, is_unclear };
 }
 
+static bool may_be_deleted(const EFI_FILE_INFO *file)
+{
+	return name_of(file->FileName).number &&
+	       !(file->Attribute & (EFI_FILE_READ_ONLY | EFI_FILE_DIRECTORY));
+}
+
 static void note_file(const EFI_FILE_INFO *file, void *context)
 {
 	struct survey *survey = context;
@@ -80,7 +87,7 @@ static void note_file(const EFI_FILE_INFO *file, void *context)
 	struct saved saved = { name.number, max_u64(file->FileSize, file->PhysicalSize) };
 
 	class->newest = (uint32_t)max_u64(class->newest, saved.number);
-	if (!saved.number || (file->Attribute & (EFI_FILE_READ_ONLY | EFI_FILE_DIRECTORY)))
+	if (!may_be_deleted(file))
 		return;
 	class->total += saved.size;
 	class->count++;
@@ -101,6 +108,23 @@ struct newest_captures store_newest(const struct volume *volume)
 
 	survey_from(volume, 0, &survey);
 	return (struct newest_captures){ survey.crashes.newest, survey.unclear.newest };
+}
+
+static uint64_t in_clusters(const struct rotation *rotation, uint64_t size)
+{
+	return (size + rotation->cluster - 1) / rotation->cluster * rotation->cluster;
+}
+
+/* What the text beside that crash takes on the disk. */
+static uint64_t text_size(const struct rotation *rotation, uint32_t number)
+{
+	char path[CAPTURE_PATH_SIZE];
+	uint64_t size;
+
+	text_path(number, path);
+	if (!number || EFI_ERROR(volume_file_size(rotation->volume, path, &size)))
+		return 0;
+	return in_clusters(rotation, size);
 }
 
 /* False if no capture is left that may be deleted. */
@@ -130,10 +154,12 @@ static bool delete_oldest(struct rotation *rotation)
 		say_status(status, "cannot delete %s", path);
 		return false;
 	}
-	text_path(oldest.number, path);
-	if (!is_unclear)
+	if (!is_unclear) {
+		oldest.size += text_size(rotation, oldest.number);
+		text_path(oldest.number, path);
 		volume_delete(rotation->volume, path);
-	rotation->total -= oldest.size;
+	}
+	rotation->total -= min_u64(rotation->total, oldest.size);
 	rotation->unclear_count -= is_unclear;
 	rotation->deleted++;
 	return true;
@@ -209,6 +235,16 @@ static EFI_STATUS write_whole(const struct volume *volume, const char *path, str
 	return volume_write_pieces(volume, path, next_piece, &cut);
 }
 
+/* Only deleting its capture deletes a text, so no other text counts. */
+static void count_text(const EFI_FILE_INFO *file, void *context)
+{
+	struct capture_name name = name_of(file->FileName);
+	struct rotation *rotation = context;
+
+	if (may_be_deleted(file) && !name.is_unclear)
+		rotation->total += text_size(rotation, name.number);
+}
+
 static EFI_STATUS measure_esp(struct rotation *rotation, uint32_t run_start, struct esp_use *use)
 {
 	struct volume_room room;
@@ -227,20 +263,28 @@ static EFI_STATUS measure_esp(struct rotation *rotation, uint32_t run_start, str
 	rotation->first = survey.crashes.oldest.number;
 	rotation->total = survey.crashes.total + survey.unclear.total;
 	rotation->unclear_count = survey.unclear.count;
-	*use = (struct esp_use){ room.size, room.free, room.cluster, rotation->total,
-				 rotation->is_for_unclear ? survey.crashes.total
-							  : survey.crashes.oldest.size };
+	rotation->cluster = room.cluster;
+	volume_list(rotation->volume, CAPTURE_FOLDER, count_text, rotation);
+	*use = (struct esp_use){ room.size, room.free, room.cluster, .captures = rotation->total };
+	if (rotation->is_for_unclear) {
+		use->kept = rotation->total - survey.unclear.total;
+	} else {
+		use->kept = survey.crashes.oldest.size + text_size(rotation, rotation->first);
+		use->text = in_clusters(rotation, SCREEN_FILE_SIZE);
+	}
 	return EFI_SUCCESS;
 }
 
 /* Deletes only what it must before writing, so that a failed write loses as little as possible. */
 static EFI_STATUS save_within(struct rotation *rotation, const char *path, struct cut cut,
-			      struct quota quota)
+			      struct quota quota, uint64_t text)
 {
-	delete_down_to(rotation, quota.physical - cut.header.size, UINT32_MAX);
+	uint64_t size = in_clusters(rotation, cut.header.size) + text;
+
+	delete_down_to(rotation, quota.physical - size, UINT32_MAX);
 	EFI_STATUS status = write_whole(rotation->volume, path, cut);
 	if (!EFI_ERROR(status))
-		delete_down_to(rotation, quota.total - cut.header.size,
+		delete_down_to(rotation, quota.total - size,
 			       rotation->is_for_shutdown
 				       ? UINT32_MAX
 				       : MOST_UNCLEAR_CAPTURES - rotation->is_for_unclear);
@@ -279,7 +323,8 @@ bool store_save_capture(const struct volume *volume, struct span capture,
 	}
 	struct cut cut = cut_to_fit(capture, max_u64(quota.newest, sizeof(cut.header)),
 				    request.saves_memory);
-	status = quota.newest ? save_within(&rotation, path, cut, quota) : EFI_VOLUME_FULL;
+	status =
+		quota.newest ? save_within(&rotation, path, cut, quota, use.text) : EFI_VOLUME_FULL;
 	if (EFI_ERROR(status))
 		say_status(status, "the capture %s; cannot write %s", fate, path);
 	else if (cut.header.size < cut.whole_size)

@@ -36,7 +36,7 @@ static unsigned print_page(unsigned start)
 
 static void save_text(const struct shim *shim, struct capture_name saved)
 {
-	static uint8_t file[sizeof(screen.lines) + COUNT_OF(screen.lines) * sizeof("\r\n")];
+	static uint8_t file[SCREEN_FILE_SIZE];
 	size_t size = 0;
 
 	for (unsigned i = 0; i < (shim->config.save_memory ? screen.count : screen.public_end);

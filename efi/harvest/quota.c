@@ -22,6 +22,7 @@ struct quota quota_for(struct esp_use use, uint64_t limit)
 	/* The first crash of a series is never deleted, so it must leave room for later ones. */
 	uint64_t newest = use.kept ? less(total, use.kept) : total - total / 4;
 
+	newest = less(newest, use.text);
 	newest -= newest % use.cluster;
 	return (struct quota){ total, newest < LEAST_USEFUL ? 0 : newest, physical, limit <= room };
 }

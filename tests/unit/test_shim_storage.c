@@ -15,6 +15,16 @@ static void assert_captures(const char *numbers)
 				 strchr(numbers, '0' + (int)number) != NULL);
 }
 
+static uint64_t space_of_captures(void)
+{
+	uint64_t total = 0;
+
+	for (size_t i = 0; i < COUNT_OF(rig_esp->files); i++)
+		if (strstr(rig_esp->files[i].path, "\\captures\\"))
+			total += align_up(rig_esp->files[i].size, RIG_CLUSTER);
+	return total;
+}
+
 TEST(rotation_keeps_the_first_crash_until_a_boot_ends_cleanly)
 {
 	rig_begin(LOADER FALLBACK SMALL "capture-limit 320K\n");
@@ -87,7 +97,7 @@ TEST(a_capture_over_the_limit_is_cut_and_leaves_room_for_the_next)
 		assert_ends_with_branch(rig_capture(i + 1), 80000 + i);
 	}
 	assert_captures("13");
-	assert_in_range(rig_capture(1)->size + rig_capture(3)->size, KIB(1000), MIB(1));
+	assert_in_range(space_of_captures(), KIB(1000), MIB(1));
 }
 
 TEST(room_for_a_kernel_update_stays_free)
@@ -128,6 +138,21 @@ TEST(saving_can_be_switched_off)
 	assert_int_equal(published().outcome, OUTCOME_CRASHED);
 }
 
+TEST(the_texts_count_towards_the_limit_unless_their_captures_are_gone)
+{
+	static const uint8_t orphan[KIB(200)];
+
+	rig_begin(LOADER FALLBACK SMALL "capture-limit 256K\n");
+	for (int i = 0; i < 12; i++) {
+		crash(1000);
+		assert_in_range(space_of_captures(), 1, KIB(256));
+	}
+	assert_true(space_of_captures() > KIB(200));
+	rig_put("\\EFI\\lbrshim\\captures\\000002.txt", HEAD_OF(orphan));
+	crash(1000);
+	assert_true(rig_capture(11) && rig_capture(12) && rig_capture(13));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -137,6 +162,7 @@ int main(void)
 		cmocka_unit_test(room_for_a_kernel_update_stays_free),
 		cmocka_unit_test(on_a_tight_esp_old_captures_go_first_and_on_a_full_one_none),
 		cmocka_unit_test(saving_can_be_switched_off),
+		cmocka_unit_test(the_texts_count_towards_the_limit_unless_their_captures_are_gone),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
