@@ -44,6 +44,7 @@ EFI_STATUS boot_sequence_begin(struct shim *shim)
 	}
 	overrun_report_earlier();
 	command_line_read(shim);
+	shim->config.catch_faults |= shim->arguments.catches;
 	command_line_queue_next_boot(shim);
 	return EFI_SUCCESS;
 }
@@ -73,8 +74,10 @@ enum reason boot_sequence_pause(struct shim *shim, bool has_fallback)
 	bool crashed = shim->last_boot_crashed, harvest_only = shim->arguments.harvest_only;
 
 	shim->retries_with_catch = crashed && pause_at_crash(shim);
-	if (shim->retries_with_catch)
+	if (shim->retries_with_catch) {
+		command_line_harvest_again(shim);
 		return REASON_NONE;
+	}
 	if (crashed && !has_fallback && !harvest_only && shim->region->state.strikes >= MAX_STRIKES)
 		return offer_to_trace_again(shim, REASON_THREE_STRIKES);
 	if (shim->is_in_reset_loop && !has_fallback && !harvest_only)

@@ -22,15 +22,19 @@ enum catch_obstacle catching_request_once(struct shim *shim)
 
 	if (obstacle == CATCH_POSSIBLE) {
 		shim->config.catch_faults = true;
-		shim->distrusts_monitor = false;
+		shim->monitor_suspicion = NULL;
 	}
 	return obstacle;
 }
 
 bool catching_is_due(const struct shim *shim)
 {
-	if (!shim->config.catch_faults || !shim->region || shim->distrusts_monitor)
+	if (!shim->config.catch_faults || !shim->region)
 		return false;
+	if (shim->monitor_suspicion) {
+		say("this boot runs without the monitor, because %s", shim->monitor_suspicion);
+		return false;
+	}
 	enum catch_obstacle obstacle = monitor_support().obstacle;
 
 	if (obstacle != CATCH_POSSIBLE)
@@ -78,12 +82,8 @@ void catching_let_go(void)
 
 void catching_review(struct shim *shim, const struct last_boot *last)
 {
-	const char *suspicion = caught_suspicion_of_monitor(last, &shim->history);
-
+	shim->monitor_suspicion = caught_suspicion_of_monitor(last, &shim->history);
 	/* Where it explains an empty trace, it is said with that. */
 	if (last->state.reason == REASON_SLEPT_UNWATCHED && last->reason != REASON_SLEPT_UNWATCHED)
 		say("in the last boot, %s", reason_explain(REASON_SLEPT_UNWATCHED).cause);
-	shim->distrusts_monitor = suspicion;
-	if (suspicion && shim->config.catch_faults)
-		say("this boot runs without the monitor, because %s", suspicion);
 }

@@ -30,5 +30,5 @@ bool catching_start(struct shim *shim, const struct recorders *recorders, struct
 /* For when the shim returns to the firmware. The monitor stays, but no longer uses the screen. */
 void catching_let_go(void);
 
-/* Says so, and keeps this boot from using the monitor, if that may have ended the last one. */
+/* Keeps this boot from using the monitor, if that may have ended the last one. */
 void catching_review(struct shim *shim, const struct last_boot *last);

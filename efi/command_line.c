@@ -92,25 +92,44 @@ void command_line_read(struct shim *shim)
 				&shim->arguments);
 }
 
+static bool read_current_boot(UINT16 *number)
+{
+	UINTN size = sizeof(*number);
+
+	return !EFI_ERROR(RT->GetVariable(u"BootCurrent", &EfiGlobalVariable, NULL, &size, number));
+}
+
+static EFI_STATUS set_next_boot(UINT16 number)
+{
+	return RT->SetVariable(u"BootNext", &EfiGlobalVariable,
+			       EFI_VARIABLE_NON_VOLATILE | EFI_VARIABLE_BOOTSERVICE_ACCESS |
+				       EFI_VARIABLE_RUNTIME_ACCESS,
+			       sizeof(number), &number);
+}
+
 void command_line_queue_next_boot(const struct shim *shim)
 {
 	UINT16 next = shim->arguments.next_boot, current;
-	UINTN size = sizeof(current);
 
 	if (!shim->arguments.has_next_boot)
 		return;
-	if (!EFI_ERROR(
-		    RT->GetVariable(u"BootCurrent", &EfiGlobalVariable, NULL, &size, &current)) &&
-	    current == next) {
+	if (read_current_boot(&current) && current == next) {
 		say("then=%04x is ignored: that is this entry, which would then boot for ever",
 		    next);
 		return;
 	}
-	EFI_STATUS status =
-		RT->SetVariable(u"BootNext", &EfiGlobalVariable,
-				EFI_VARIABLE_NON_VOLATILE | EFI_VARIABLE_BOOTSERVICE_ACCESS |
-					EFI_VARIABLE_RUNTIME_ACCESS,
-				sizeof(next), &next);
+	EFI_STATUS status = set_next_boot(next);
+
 	if (EFI_ERROR(status))
 		say_status(status, "then=%04x has no effect; cannot set BootNext", next);
+}
+
+void command_line_harvest_again(const struct shim *shim)
+{
+	UINT16 current;
+
+	if (!shim->arguments.harvest_only || shim->arguments.has_next_boot)
+		return;
+	if (!read_current_boot(&current) || EFI_ERROR(set_next_boot(current)))
+		say("cannot set BootNext; after the crash, start lbrshim again yourself");
 }

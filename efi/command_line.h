@@ -11,3 +11,6 @@ bool command_line_loader(const struct shim *shim, struct boot_entry *entry, stru
 
 /* Sets BootNext, if `then=` asks for that. */
 void command_line_queue_next_boot(const struct shim *shim);
+
+/* An entry that only harvests is outside BootOrder. If it traces after all, it must boot again. */
+void command_line_harvest_again(const struct shim *shim);

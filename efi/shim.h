@@ -25,9 +25,9 @@ struct shim {
 	const struct kernel_survey *kernels; /* those that earlier boots left in RAM */
 	struct dead_kernel dead_kernel;      /* the one that the last boot ended in */
 	struct record_history history;
+	const char *monitor_suspicion; /* why it may have ended the last boot, or NULL */
 	bool last_boot_crashed, is_in_reset_loop;
 	bool retries_with_catch;  /* the user asked for that at the crash screen */
-	bool distrusts_monitor;   /* it may have ended the last boot */
 	bool repeats_self_test;   /* because its trial of the monitor did not end */
 	bool is_reset_uncounted;  /* RAM was lost, and the ESP cannot be written */
 	bool is_state_file_stale; /* the last write to it failed */

@@ -44,6 +44,8 @@ static bool apply_keywords(struct span list, const struct argument_context *cont
 			arguments->self_test = true;
 		else if (word_is(word, "harvest"))
 			arguments->harvest_only = true;
+		else if (word_is(word, "catch"))
+			arguments->catches = true;
 		else if (word_starts_with(word, "then="))
 			set_next_boot(word, span_from(word, sizeof("then=") - 1), context,
 				      arguments);
@@ -142,6 +144,6 @@ void arguments_parse(struct span text, const struct argument_context *context,
 		}
 		if (!reader.flaw)
 			complain(context, word,
-				 "expected selftest, harvest, then=XXXX or a loader");
+				 "expected selftest, harvest, catch, then=XXXX or a loader");
 	}
 }

@@ -6,6 +6,7 @@
 struct arguments {
 	bool self_test;
 	bool harvest_only;
+	bool catches;
 	bool has_next_boot;
 	uint16_t next_boot;
 	char loader[PATH_CAPACITY]; /* as it was typed; empty if there is none */

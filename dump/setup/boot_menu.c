@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "boot/config/parse.h"
 #include "dump/host/esp.h"
 #include "dump/setup/variables.h"
 
@@ -81,6 +82,7 @@ static enum role role_by_arguments(const char *arguments)
 		enum role role;
 	} patterns[] = { { "", ROLE_ALWAYS },
 			 { "then=????", ROLE_ONCE },
+			 { CATCH_ARGUMENT "then=????", ROLE_ONCE },
 			 { "selftest then=????", ROLE_SELF_TEST },
 			 { "harvest", ROLE_HARVEST } };
 
@@ -140,6 +142,12 @@ enum role boot_menu_role(const struct boot_menu *menu, int number)
 	const struct menu_entry *entry = boot_menu_entry(menu, number);
 
 	return entry ? entry->role : ROLE_FOREIGN;
+}
+
+bool menu_entry_catches(const struct menu_entry *entry)
+{
+	return entry && entry->role == ROLE_ONCE &&
+	       word_starts_with(span_of_text(entry->option.arguments), CATCH_ARGUMENT);
 }
 
 const char *menu_entry_name(struct strings *strings, const struct menu_entry *entry)

@@ -4,6 +4,7 @@
 #include "dump/setup/load_option.h"
 
 #define NO_ENTRY (-1)
+#define CATCH_ARGUMENT "catch "
 
 enum role {
 	ROLE_FOREIGN,
@@ -43,5 +44,7 @@ const struct menu_entry *boot_menu_entry_in_role(const struct boot_menu *menu, e
 const struct menu_entry *boot_menu_first(const struct boot_menu *menu, bool only_foreign);
 
 enum role boot_menu_role(const struct boot_menu *menu, int number);
+/* Whether it is an entry that `install --once --catch` made. It may be NULL. */
+bool menu_entry_catches(const struct menu_entry *entry);
 /* "Boot0001 (debian)" */
 const char *menu_entry_name(struct strings *strings, const struct menu_entry *entry);

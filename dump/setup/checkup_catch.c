@@ -103,7 +103,7 @@ struct answer answer_for_catch(struct strings *strings, const struct system_fact
 	if (flags & BOOT_WANTS_CATCH)
 		return (struct answer){
 			CHECK_LIMITED,
-			"'catch yes' was set, but this boot runs without the monitor",
+			"'catch' was asked for, but this boot runs without the monitor",
 			"reboot, and read the shim's message on the console"
 		};
 	return (struct answer){ CHECK_YES,

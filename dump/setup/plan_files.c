@@ -195,7 +195,8 @@ static bool plan_config(struct plan *plan, const struct install_request *request
 	if (!(is_new ? make_config(plan, loader, &text, &detail, error)
 		     : file_read(path, MIB(1), &text, error)))
 		return false;
-	if (request->catches && !turn_catch_on(plan, path, &text, &detail, error)) {
+	if (request->catches && !request->once &&
+	    !turn_catch_on(plan, path, &text, &detail, error)) {
 		buffer_free(&text);
 		return false;
 	}

@@ -97,23 +97,26 @@ static void warn_of_hibernation(struct plan *plan)
 			"until the machine has rebooted in the way that it will keep");
 }
 
-static void warn_of_monitor(struct plan *plan)
+static void warn_of_monitor(struct plan *plan, const struct install_request *request)
 {
-	if (!plan->config.config.catch_faults)
+	bool is_for_good = plan->config.config.catch_faults;
+
+	if (!is_for_good && !request->catches)
 		return;
 	struct answer answer = answer_for_catch_here(&plan->strings, plan->env->esp.folder);
 
-	strings_format(&plan->warnings, "catch: " CATCH_HYPERVISOR_NOTICE
-					". 'catch no' in lbrshim.conf undoes that");
+	strings_format(&plan->warnings, "catch: " CATCH_HYPERVISOR_NOTICE ". %s",
+		       is_for_good ? "'catch no' in lbrshim.conf undoes that"
+				   : "That holds for the next boot only");
 	if (answer.state == CHECK_NO)
 		strings_format(&plan->warnings,
 			       "catch: the shim will probably boot without the monitor, as %s; %s",
 			       answer.detail, answer.remedy);
 }
 
-void plan_warn_of_hazards(struct plan *plan)
+void plan_warn_of_hazards(struct plan *plan, const struct install_request *request)
 {
-	warn_of_monitor(plan);
+	warn_of_monitor(plan, request);
 	warn_of_tpm(plan);
 	warn_of_secure_boot(plan);
 	warn_of_hibernation(plan);

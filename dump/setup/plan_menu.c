@@ -73,6 +73,8 @@ static bool put_entry(struct menu_plan *menu_plan, enum role role, struct error 
 				      .arguments = roles[role].word };
 	struct buffer bytes;
 
+	if (role == ROLE_ONCE && menu_plan->wanted.catches_once)
+		option.arguments = CATCH_ARGUMENT;
 	if (then != ROLE_FOREIGN)
 		option.arguments = strings_format(&plan->strings, "%sthen=%04X", option.arguments,
 						  (unsigned)menu_plan->numbers[then]);

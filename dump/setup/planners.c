@@ -24,7 +24,7 @@ static bool plan_common_part(struct plan *plan, const struct install_request *re
 {
 	if (!has_drive(plan, error) || !plan_files(plan, request, error))
 		return false;
-	plan_warn_of_hazards(plan);
+	plan_warn_of_hazards(plan, request);
 	return true;
 }
 
@@ -33,6 +33,7 @@ bool plan_install(struct plan *plan, const struct install_request *request, stru
 	struct wanted_menu always = { .has[ROLE_ALWAYS] = true, .goes_first = true };
 	struct wanted_menu once = { .has[ROLE_ONCE] = true,
 				    .has[ROLE_HARVEST] = true,
+				    .catches_once = request->catches,
 				    .next = ROLE_ONCE };
 
 	if (!plan_common_part(plan, request, error) ||
@@ -47,7 +48,8 @@ bool plan_install(struct plan *plan, const struct install_request *request, stru
 		&plan->strings, "%s %s under trace%s%s. After a crash, run lbrdump.",
 		request->once ? "The next boot starts" : "From the next boot on, lbrshim starts",
 		plan->config.config.loader.path,
-		plan->config.config.catch_faults ? " and under the monitor" : "",
+		plan->config.config.catch_faults || request->catches ? " and under the monitor"
+								     : "",
 		request->once ? ", and the one after it collects the trace" : "");
 	return true;
 }
@@ -62,6 +64,7 @@ static struct wanted_menu menu_for_self_test(const struct boot_menu *menu)
 	wanted.has[ROLE_ALWAYS] = boot_menu_entry_in_role(menu, ROLE_ALWAYS);
 	wanted.has[ROLE_ONCE] = queued == ROLE_ONCE || (queued == ROLE_SELF_TEST &&
 							boot_menu_entry_in_role(menu, ROLE_ONCE));
+	wanted.catches_once = menu_entry_catches(boot_menu_entry_in_role(menu, ROLE_ONCE));
 	wanted.after_test = wanted.has[ROLE_ONCE]                 ? ROLE_ONCE
 			    : first && first->role == ROLE_ALWAYS ? ROLE_ALWAYS
 								  : ROLE_HARVEST;

@@ -65,10 +65,14 @@ static struct answer check_next_boot(struct boot_env *env)
 		strings_format(&env->strings, "%s is %s", menu_entry_name(&env->strings, entry),
 			       queued ? "queued in BootNext" : "first in BootOrder");
 	if (entry->role != ROLE_FOREIGN)
-		return (struct answer){ CHECK_YES,
-					strings_format(&env->strings, "%s, and %s", place,
-						       actions[entry->role]),
-					NULL };
+		return (struct answer){
+			CHECK_YES,
+			strings_format(&env->strings, "%s, and %s", place,
+				       menu_entry_catches(entry)
+					       ? "traces it under the monitor, and no later one"
+					       : actions[entry->role]),
+			NULL
+		};
 	if (queued || !boot_menu_entry_in_role(menu, ROLE_ALWAYS))
 		return (struct answer){ CHECK_NO, place, queued ? "reboot" : INSTALL_IT };
 	return (struct answer){ CHECK_NO,

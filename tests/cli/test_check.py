@@ -84,7 +84,7 @@ def test_svm_that_is_listed_but_locked_off_is_found(tmp_path):
 
 @pytest.mark.parametrize("flags, boot_flags, expected", [
     ("arch_lbr", 12, "yes / this boot runs under the monitor"),
-    ("vmx ept", 4, "limited / 'catch yes' was set, but")])
+    ("vmx ept", 4, "limited / 'catch' was asked for, but")])
 def test_it_tells_whether_this_boot_is_under_the_monitor(tmp_path, flags, boot_flags, expected):
     root = system(tmp_path, flags=flags, **{"sys/firmware/acpi/tables/LBRS": ""})
     boot = captures.Record(captures.BOOT, struct.pack("<28xI", boot_flags))

@@ -241,6 +241,19 @@ TEST(a_catch_that_the_esp_refuses_waits_in_nvram_and_counts_once)
 	}
 }
 
+TEST(the_argument_catches_one_boot_and_yields_to_a_suspicion_too)
+{
+	rig_begin(LOADER SMALL);
+	assert_true(BOOT(WORKS, .arguments = "catch then=0002")->was_monitored);
+	const struct result *seen = BOOT(WORKS, .conduct = RETURNS);
+
+	assert_is_the_catch(rig_capture(1));
+	assert_true(seen->recorders && !seen->was_monitored);
+	BOOT(.monitor = MONITOR_HANGS_AS_IT_STARTS, .arguments = "catch");
+	assert_says(BOOT(WORKS, .arguments = "catch"), "runs without the monitor, because");
+	assert_false(seen->was_monitored);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -262,6 +275,7 @@ int main(void)
 		cmocka_unit_test(a_self_test_that_dies_in_the_monitor_is_repeated_without_it),
 		cmocka_unit_test(nvram_is_left_alone_while_another_cpu_runs),
 		cmocka_unit_test(a_catch_that_the_esp_refuses_waits_in_nvram_and_counts_once),
+		cmocka_unit_test(the_argument_catches_one_boot_and_yields_to_a_suspicion_too),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

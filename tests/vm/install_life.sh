@@ -138,7 +138,12 @@ boot_3() {
 	harmless uninstall_again lbrdump uninstall
 	# The entry that started this boot is gone, so the first in BootOrder is the one to go by.
 	efibootmgr -q -c -d /dev/vda -p 1 -L debian -l '\EFI\debian\shimx64.efi'
+	send always_catch lbrdump install --catch --dry-run
 	send once lbrdump install --once --catch
+	send once_config cat "$OURS/lbrshim.conf"
+	send once_status lbrdump status --json
+	send test_before_once lbrdump selftest --dry-run
+	send once_without_catch lbrdump install --once --dry-run
 	send queued_once efibootmgr
 	lbrdump mark clean
 	restart

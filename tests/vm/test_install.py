@@ -144,8 +144,21 @@ def test_once_traces_one_boot_and_the_next_only_harvests(run):
         r"\vmlinuz", r"\vmlinuz", r"\EFI\debian\shimx64.efi"]
 
 
+def test_once_with_catch_marks_the_entry_and_not_the_configuration(run):
+    assert re.search(r'"lbrshim once", which starts \S+ catch then=', said(run, "once"))
+    assert not re.search(r"^catch", said(run, "once_config"), re.M)
+    assert "under the monitor" in rows(run, "once_status")["next_boot"]
+    assert '"lbrshim once"' not in said(run, "test_before_once")
+    assert re.search(r'"lbrshim once", which starts \S+ then=', said(run, "once_without_catch"))
+
+
+def test_catch_for_every_boot_goes_into_the_configuration(run):
+    assert "with 'catch yes'" in said(run, "always_catch")
+    assert "'catch no' in lbrshim.conf" in said(run, "always_catch")
+
+
 def test_catch_is_set_with_its_warnings_and_a_cpu_without_vmx_is_traced_as_usual(run):
-    assert "with 'catch yes'" in said(run, "once") and "KVM, Xen and Hyper-V" in said(run, "once")
+    assert "next boot only" in said(run, "once") and "KVM, Xen and Hyper-V" in said(run, "once")
     assert "will probably boot without the monitor" in said(run, "once")
     assert run.serial.count("lbrshim: no triple fault will be caught: this CPU has neither") == 1
     assert rows(run, "during_once")["catch"].startswith("no")
