@@ -6,6 +6,7 @@
 #include "boot/trace/capture_linux.h"
 #include "efi/harvest/screen_branches.h"
 #include "efi/harvest/screen_catch.h"
+#include "efi/harvest/screen_tables.h"
 
 #define MOST_OTHER_CPUS 3
 #define LINES_FOR_OTHER_CPU 8
@@ -124,6 +125,16 @@ static void add_likely_place(struct screen_text *text, const struct screen_subje
 			   has_rival ? ". Another CPU may have caused the reset." : "");
 }
 
+/* A guess at what stopped the exceptions makes sense only if nothing else explains the reset. */
+static bool may_be_triple_fault(const struct screen_subject *subject)
+{
+	struct record_bert bert;
+
+	return subject->harvest.reason != REASON_PANIC_LOGGED &&
+	       !(subject->harvest.amd_reset_status & (AMD_RESET_SYNC_FLOOD | AMD_RESET_WATCHDOG)) &&
+	       !capture_find_head(subject->sources->capture, RECORD_BERT, &bert, sizeof(bert));
+}
+
 static void add_verdict(struct screen_text *text, struct screen_subject *subject)
 {
 	struct span capture = subject->sources->capture;
@@ -141,6 +152,8 @@ static void add_verdict(struct screen_text *text, struct screen_subject *subject
 		return;
 	screen_add(text, "The last boot ended in %s.", kind_of_reset(&subject->harvest));
 	add_likely_place(text, subject, census);
+	if (may_be_triple_fault(subject))
+		screen_add_guessed_cause(text, capture);
 }
 
 static void add_reason(struct screen_text *text, const char *lead, uint32_t reason)
@@ -194,7 +207,6 @@ static const char *next_step(const struct screen_subject *subject)
 	struct span capture = subject->sources->capture;
 	struct record_boot boot;
 	struct capture_reader reader = capture_records(capture);
-	struct record_bert bert;
 	struct record log;
 
 	capture_find_head(capture, RECORD_BOOT, &boot, sizeof(boot));
@@ -206,10 +218,8 @@ static const char *next_step(const struct screen_subject *subject)
 	if (subject->harvest.reason == REASON_PANIC_LOGGED && !subject->is_oops &&
 	    !subject->sources->hides_log && capture_next_of(&reader, RECORD_KERNEL_LOG, &log))
 		return "read the panic at the end of Linux's log, on the last page of this screen.";
-	if (subject->harvest.amd_reset_status & (AMD_RESET_SYNC_FLOOD | AMD_RESET_WATCHDOG) ||
-	    subject->harvest.reason == REASON_PANIC_LOGGED || subject->is_caught ||
-	    subject->is_oops || (boot.flags & BOOT_IS_MONITORED) || !subject->sources->can_catch ||
-	    capture_find_head(capture, RECORD_BERT, &bert, sizeof(bert)))
+	if (!may_be_triple_fault(subject) || subject->is_caught || subject->is_oops ||
+	    (boot.flags & BOOT_IS_MONITORED) || !subject->sources->can_catch)
 		return READ_THE_CAPTURE ".";
 	return "repeat the crash with 'catch', which records the exact fault: press C, or run "
 	       "'lbrdump install --once --catch'.";

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "boot/trace/hw.h"
+#include "efi/harvest/crash_screen.h"
 #include "tests/fuzz/harness.h"
 #include "tests/unit/build_dead_system.h"
 
@@ -49,6 +50,7 @@ void hw_flush(const void *start, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+	static struct screen_text screen;
 	uint8_t choices = size ? data[0] : 0;
 	bool is_linux = choices & IS_LINUX;
 	uint64_t start = is_linux ? DEAD_LINUX_DATA : DEAD_IMAGE;
@@ -71,6 +73,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		.reused_page = choices & HAS_REUSED_PAGE ? start + (choices >> 4) * KIB(4) : 0 });
 
 	assert(dead_ram_accesses < MOST_ACCESSES);
+	crash_screen_build(&screen, &(struct screen_sources){ .capture = capture });
+	assert(screen.first_page_end <= SCREEN_PAGE_LINES);
 	if (source_open_file(harness_file(capture), &source, &error))
 		harness_report(source, &(struct file_requests){ 0 });
 	else

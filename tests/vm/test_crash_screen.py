@@ -3,6 +3,7 @@
 import re
 import subprocess
 
+from tests.scores import crashes
 from tests.support import linux, vm
 from tests.support.paths import PAYLOADS
 from tests.vm import labelled_truth, linux_crash
@@ -59,6 +60,16 @@ def test_the_folded_branches_unfold_to_the_emulators_own_log(tmp_path):
 def test_where_the_monitor_can_run_it_is_the_next_step(tmp_path):
     page = first_page(vm.crash(tmp_path, "labelled", cpu="zen4"))
     assert "ended in a triple fault" in page and "press C" in page
+
+
+def test_without_catch_a_broken_idt_is_a_guess_and_an_unused_empty_one_is_none(tmp_path):
+    """The kernel's image also holds a null IDT, which neither of these crashes loads."""
+    names = ["gates_not_present", "stack_read_only"]
+    crashes.run_all(tmp_path / "crashes", names, crashes.SETUPS["zen4"])
+    broken, sound = ((tmp_path / f"crashes/{name}.log").read_text() for name in names)
+    assert re.search(r"Cause \(guessed\): The IDT's gates for #PF and #DF are not present", broken)
+    assert "Not known: whether" in broken and "press C" in broken
+    assert "press C" in sound and "Cause" not in sound
 
 
 def test_a_caught_crash_shows_its_cause_and_chain_after_a_power_cut(tmp_path):
