@@ -2,8 +2,11 @@
 
 import struct
 
-from tests.support import lbrdump, nvram, vm
+import pytest
+
+from tests.support import chains, lbrdump, nvram, vm
 from tests.support.computer import Computer
+from tests.support.labels import labels_of
 from tests.support.paths import BUILD, PAYLOADS
 from tests.vm import labelled_truth as truth
 
@@ -26,6 +29,13 @@ def queue_once(computer, words):
 def check_labelled_crash(capture, reset):
     lbr = lbrdump.trace_of(lbrdump.report(capture), "lbr")
     assert lbrdump.addresses(lbr)[-10:] == truth.located(reset, truth.NAMES)
+
+
+def check_labelled_catch(capture):
+    verdict = lbrdump.report(capture)["verdict"]
+    assert verdict["recorded"] and verdict["suspects"][0]["instruction"] == "ud2"
+    assert lbrdump.address_of(verdict["suspects"][0]) % 4096 == \
+        labels_of("labelled")["fatal"] % 4096
 
 
 def test_then_queues_a_boot_that_only_harvests(tmp_path):
@@ -82,6 +92,55 @@ def test_the_driver_traces_whatever_the_firmware_boots(tmp_path):
     answer = lbrdump.report(run.captures[0])
     assert answer["verdict"]["suspects"][0]["image"] == "BOOTX64.EFI"
     assert lbrdump.trace_of(answer, "bts")["ended"] == "exit-boot-services"
+
+
+@pytest.mark.parametrize("way", ["entry", "systemd-boot"])
+def test_the_driver_catches_whatever_boots_next(tmp_path, way):
+    files = {"entry": {"EFI/BOOT/BOOTX64.EFI": PAYLOADS / "labelled.efi",
+                       "driver.efi": BUILD / "lbrshim-driver.efi"},
+             "systemd-boot": {"EFI/BOOT/BOOTX64.EFI": chains.SYSTEMD_BOOT,
+                              "EFI/systemd/drivers/lbrshimx64.efi": BUILD / "lbrshim-driver.efi",
+                              "loader/entries/a.conf": b"efi /labelled.efi\n"}}
+    computer = computer_with(tmp_path, "catch yes", files[way])
+    if way == "entry":
+        nvram.add(computer.variables, "Driver0000", nvram.load_option("\\driver.efi"))
+        nvram.add(computer.variables, "DriverOrder", bytes(2))
+    run = computer.run("--boots", 2, "--cpu", "zen4", "--smp", 2, "--reset", "cold")
+    assert run.serial.count("the record is in RAM and in NVRAM") == 2
+    (capture,) = run.captures
+    check_labelled_catch(capture)
+
+
+def test_the_argument_catch_holds_for_one_boot(tmp_path):
+    computer = computer_with(tmp_path, "loader labelled.efi")
+    queue_once(computer, "catch")
+    run = computer.run("--boots", 2, "--cpu", "zen4")
+    assert run.printed.split()[1::2] == ["request", "triple-fault"]
+    check_labelled_catch(run.captures[0])
+
+
+def test_keys_hold_and_page_the_crash_screen_and_repeat_the_crash_under_the_monitor(tmp_path):
+    def page_through(machine, heading):
+        for expected in ("Space holds this screen", "Space shows the next page"):
+            machine.expect(expected)
+            machine.press(" ")
+        machine.expect(heading)
+        machine.expect("Space shows the next page")
+
+    def user(machine):
+        page_through(machine, "oldest first")
+        machine.press("c")
+        page_through(machine, "Registers of CPU 0")
+        machine.press("\r")
+
+    computer = computer_with(
+        tmp_path, "loader labelled.efi\nfallback power_off.efi\ntimeout 60\noptions long")
+    queue_once(computer, "")
+    run = computer.run("--cpu", "zen4", user=user)
+    assert run.printed.split()[1::2] == ["triple-fault", "request", "power-off"]
+    assert "recorded" not in lbrdump.report(run.captures[0])["verdict"]
+    check_labelled_catch(run.captures[1])
+    assert "BootNext" not in nvram.variables(computer.variables)
 
 
 def test_t_traces_again_after_three_strikes(tmp_path):
