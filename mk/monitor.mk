@@ -11,13 +11,14 @@ $(BUILD)/efi/libmonitor.a: $(call efi_objects,$(MONITOR_LIBRARY_SOURCES))
 	$(call step,AR)
 	$(Q)rm -f $@ && $(AR) rcs $@ $^
 
-$(BUILD)/monitor.so: $(call efi_objects,$(MONITOR_SOURCES)) $(BUILD)/efi/libmonitor.a \
-		boot/monitor/monitor.lds
+# The second is a copy for the tests.
+$(BUILD)/monitor.so $(BUILD)/backstop/monitor.so: $(call efi_objects,$(MONITOR_SOURCES)) \
+		$(BUILD)/efi/libmonitor.a boot/monitor/monitor.lds
 	$(call step,LD)
 	$(Q)$(LD) -pie --no-dynamic-linker -z text -z noexecstack --no-warn-rwx-segments --gc-sections \
-		--wrap=hw_rdmsr --wrap=hw_wrmsr -T $(filter %.lds,$^) $(filter %.o %.a,$^) -o $@
+		--wrap=hw_rdmsr --wrap=hw_wrmsr $(MONITOR_LDFLAGS) -T $(filter %.lds,$^) $(filter %.o %.a,$^) -o $@
 
-$(BUILD)/monitor.bin: $(BUILD)/monitor.so
+$(BUILD)/monitor.bin $(BUILD)/backstop/monitor.bin: %.bin: %.so
 	$(call step,BIN)
 	$(Q)objcopy -O binary -j .text -j .rodata -j .rela.dyn -j .data $< $@
 

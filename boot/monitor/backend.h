@@ -33,7 +33,9 @@ struct port_access {
 /* Only the fields that the reason calls for are valid. Events come without `ip` and `sp`. */
 struct guest_exit {
 	enum exit_reason reason;
-	uint64_t code; /* the vendor's own */
+	uint64_t code;       /* the vendor's own */
+	bool has_lost_state; /* a shutdown has left only the registers that the monitor saves itself
+			      */
 	bool was_delivering;
 	struct x86_event delivering; /* a #PF has the guest's CR2 as its address */
 	struct x86_event exception;

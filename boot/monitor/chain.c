@@ -69,6 +69,6 @@ const struct x86_event *chain_follow(struct monitor_cpu *cpu)
 
 void chain_close(struct monitor_cpu *cpu)
 {
-	if (!is_at_last_link(cpu))
+	if (cpu->vcpu.exit.has_lost_state || !is_at_last_link(cpu))
 		cpu->chain_length = 0;
 }

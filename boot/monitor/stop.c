@@ -26,7 +26,12 @@ static void save_this_cpu(struct monitor_cpu *cpu)
 
 	if (cpu->has_guest_state) {
 		guest_read(cpu, &caught->state);
-		lbr_stop_and_read(&caps.lbr, &caught->lbr);
+		/* An empty stack keeps the next boot from taking the CPU's own for the guest's. */
+		if (cpu->vcpu.exit.has_lost_state)
+			caught->lbr = (struct lbr_snapshot){ .state = { .layout = caps.lbr.layout,
+									.depth = caps.lbr.depth } };
+		else
+			lbr_stop_and_read(&caps.lbr, &caught->lbr);
 		if (caps.pt.is_present)
 			caught->pt = pt_stop_and_read();
 		if (caps.has_bts && bts_is_running() && !bts_stop())

@@ -123,12 +123,12 @@ static void load_state(struct vcpu *vcpu, const struct cpu_state *state)
 
 static void read_state(struct vcpu *vcpu, struct cpu_state *state)
 {
+	static const enum x86_register in_vmcb[] = { X86_RAX, X86_RSP, X86_RIP, X86_RFLAGS };
 	struct vmcb *vmcb = vmcb_of(vcpu);
 
-	/* A shutdown leaves the VMCB undefined, and with it these four (APM vol. 2, 15.14.3). */
-	if (vmcb->exit_code == SVM_EXIT_SHUTDOWN) {
-		state->known[X86_RAX] = state->known[X86_RSP] = 0;
-		state->known[X86_RIP] = state->known[X86_RFLAGS] = 0;
+	if (vcpu->exit.has_lost_state) {
+		for (size_t i = 0; i < COUNT_OF(in_vmcb); i++)
+			state->value[in_vmcb[i]] = state->known[in_vmcb[i]] = 0;
 		return;
 	}
 	__asm__ volatile("vmsave %%rax" ::"a"(vmcb) : "memory");
@@ -268,6 +268,8 @@ static void read_exit(struct vcpu *vcpu, struct vmcb *vmcb)
 	uint64_t event = vmcb->interrupted_event;
 
 	exit->code = vmcb->exit_code;
+	/* A shutdown leaves the VMCB undefined (APM vol. 2, 15.14.3). */
+	exit->has_lost_state = exit->code == SVM_EXIT_SHUTDOWN;
 	exit->was_delivering = event & SVM_EVENT_VALID;
 	if (exit->was_delivering) {
 		exit->delivering = (struct x86_event){

@@ -58,6 +58,8 @@ static const struct explanation explanations[] = {
 				  "'region-address'" },
 	[REASON_NOTHING_RECORDED] = { "no branch reached the buffer",
 				      "check the 'filter' setting" },
+	[REASON_LOST_AT_SHUTDOWN] = { "under SVM, a shutdown leaves the guest's LBR undefined",
+				      "repeat the crash without 'catch'" },
 	[REASON_CPU_NOT_ARMED] = { "nothing armed this CPU: the shim arms only the boot CPU",
 				   NULL },
 	[REASON_NOTHING_STARTED] = { "the shim started no loader", NULL },

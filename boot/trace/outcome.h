@@ -75,6 +75,7 @@ enum reason {
 	/* Why a trace is empty, again */
 	REASON_SLEPT_UNWATCHED = 51,
 	REASON_SLEPT = 52,
+	REASON_LOST_AT_SHUTDOWN = 53,
 };
 
 /* Whether the shim keeps a capture of such a boot. */

@@ -118,7 +118,7 @@ void describe_catch(struct span capture, line_printer *print)
 	struct cpu_state state = saved_state_of(capture, record.cpu);
 	bool is_ours = head.kind == CATCH_MONITOR_FAULT;
 
-	if (state.source)
+	if (cpu_state_knows(&state, X86_RIP, UINT64_MAX))
 		describe_place(capture, state_instruction_address(&state), place);
 	if (is_ours)
 		format(line, sizeof(line),

@@ -24,6 +24,10 @@ static const char *step_after_catch(struct finding *finding, const struct addres
 {
 	if (finding->kind != VERDICT_FAULT_IN_WINDOW)
 		return NULL;
+	if (!finding->is_recorded && finding->cpu->caught.kind == CATCH_SHUTDOWN_EXIT)
+		return "the CPU lost its state in the shutdown, so repeat the crash without "
+		       "'catch', "
+		       "for a trace of its last branches";
 	if (!finding->is_recorded)
 		return "this copy has neither the chain nor the registers, so read them where the "
 		       "monitor printed them, on the serial port or the screen";

@@ -118,7 +118,7 @@ bool screen_add_catch(struct screen_text *text, const struct screen_names *names
 	uint64_t ip = caught->chain_length ? caught->chain[0].ip
 					   : state_instruction_address(&caught->state);
 
-	if (caught->chain_length || caught->state.source)
+	if (caught->chain_length || cpu_state_knows(&caught->state, X86_RIP, UINT64_MAX))
 		screen_add(text, "Triple fault on CPU %u, caught at %s", caught->cpu,
 			   screen_name_of(names, ip).text);
 	else

@@ -71,6 +71,14 @@ TEST(an_exception_that_was_delivered_is_no_part_of_a_later_chain)
 	assert_int_equal(cpu.chain_length, 0);
 }
 
+TEST(a_shutdown_that_loses_the_state_keeps_no_chain_on_the_word_of_a_stale_rip)
+{
+	strike(0x10, NULL, exception(VECTOR_GP, 0));
+	cpu.vcpu.exit.has_lost_state = true;
+	chain_close(&cpu);
+	assert_int_equal(cpu.chain_length, 0);
+}
+
 /* Changes the guest's DEBUGCTL as an OS does, and returns whether the LBR then records. */
 static bool update_debugctl(uint64_t rip, uint64_t clear, uint64_t set)
 {
@@ -259,6 +267,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_double_fault_rules_lead_to_the_shutdown),
+		cmocka_unit_test(
+			a_shutdown_that_loses_the_state_keeps_no_chain_on_the_word_of_a_stale_rip),
 		cmocka_unit_test(an_exception_that_was_delivered_is_no_part_of_a_later_chain),
 		cmocka_unit_test(
 			on_skylake_only_the_hook_and_code_that_started_the_lbr_can_stop_it),

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import lbrdump, vm
 from tests.support.labels import labels_of
+from tests.support.paths import BUILD
 
 PAYLOAD = "under_monitor"
 LOW_CODE = 0x8000
@@ -143,6 +144,25 @@ def test_an_unexpected_exit_is_the_monitors_fault(tmp_path):
     run = vm.crash(tmp_path, PAYLOAD, "catch yes\noptions unexpected", cpu="zen4")
     verdict = lbrdump.report(run.captures[0])["verdict"]
     assert (verdict["kind"], verdict["suspects"]) == ("monitor-fault", [])
+
+
+def test_svms_shutdown_exit_keeps_the_general_registers_and_nothing_from_the_vmcb(tmp_path):
+    """This copy of the shim intercepts no exception, and fills the VMCB with 0x5a at a shutdown."""
+    config = f"loader {PAYLOAD}.efi\noptions probe\nfallback power_off.efi\ntimeout 0\ncatch yes\n"
+    files = {**vm.payload_files(PAYLOAD, "power_off"),
+             "EFI/BOOT/BOOTX64.EFI": BUILD / "backstop/lbrshim.efi"}
+    run = vm.boot(vm.make_esp(tmp_path / "esp", config, files), tmp_path / "out", cpu="zen4",
+                  smp=3, boots=2)
+    caught = Catch("zen4", run, lbrdump.report(run.captures[0]))
+    assert "caught a triple fault on CPU 0" in run.shim_lines
+    assert "Triple fault on CPU 0, at a place that was not recorded." in run.serial
+    assert "the record is in RAM only, as a CPU's place is not known" in run.serial
+    assert "5a5a" * 2 not in run.serial + str(caught.answer)
+    assert caught.register(0, "r13") == 0x1122334455667788
+    assert not {"rip", "rsp", "rax"} & set(caught.answer["cpus"][0]["registers"])
+    assert "leaves the guest's LBR undefined" in str(lbrdump.trace_of(caught.answer, "lbr"))
+    assert "without 'catch'" in caught.answer["verdict"]["next_step"]
+    assert low("low_code") <= caught.linear_ip(1) < low("low_wait_end")
 
 
 def test_after_the_loader_returns_it_catches_the_next_program_in_boot_services(tmp_path):

@@ -66,10 +66,14 @@ static void add_lbr(struct catch_records *records, const struct caught_cpu *cpu,
 	branches->count = 0;
 	if (!lbr.state.depth || !(lbr.summary.armed.recorders & RECORDER_LBR))
 		return;
+	/* SVM keeps the branches with RIP, and loses them with it. */
+	bool is_lost = !cpu_state_knows(&cpu->state, X86_RIP, UINT64_MAX);
+
 	lbr_decode(&lbr.state, cpu->lbr.entries, branches);
-	lbr.summary.reason = lbr.state.flags & LBR_READ_FAULTED ? REASON_MSR_FAULT
-			     : branches->count                  ? REASON_NONE
-								: REASON_NOTHING_RECORDED;
+	lbr.summary.reason = is_lost                              ? REASON_LOST_AT_SHUTDOWN
+			     : lbr.state.flags & LBR_READ_FAULTED ? REASON_MSR_FAULT
+			     : branches->count                    ? REASON_NONE
+								  : REASON_NOTHING_RECORDED;
 	lbr.summary.ended = lbr.summary.reason == REASON_NONE ? END_RESET : END_UNKNOWN;
 	capture_add(&records->capture,
 		    (struct record){ RECORD_LBR, number, HEAD_OF(lbr),
@@ -177,7 +181,7 @@ static void add_places(struct catch_records *records, uint32_t first, uint32_t e
 	for (uint32_t i = first; i < min_u64(end, records->report->cpu_count); i++) {
 		struct record_cpu_place place = cpu_place_of(&records->report->cpus[i]->state);
 
-		if (records->report->cpus[i]->state.source)
+		if (cpu_state_knows(&records->report->cpus[i]->state, X86_RIP, UINT64_MAX))
 			capture_add(&records->capture, (struct record){ RECORD_CPU_PLACE,
 									number_of(records, i),
 									HEAD_OF(place),

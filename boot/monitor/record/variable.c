@@ -48,6 +48,15 @@ static bool any_cpu_is_in_firmware(const struct catch_records *records)
 	return false;
 }
 
+static bool has_unplaced_cpu(const struct catch_report *report)
+{
+	for (uint32_t i = 0; i < report->cpu_count; i++)
+		if (report->cpus[i]->state.source &&
+		    !cpu_state_knows(&report->cpus[i]->state, X86_RIP, UINT64_MAX))
+			return true;
+	return false;
+}
+
 /* After SetVirtualAddressMap, the firmware's pointers are the OS's addresses. */
 static bool map_runtime_ranges(const struct virtual_map *map, struct spare_tables *spare)
 {
@@ -102,6 +111,8 @@ const char *variable_store(struct catch_context *context, const struct catch_rec
 
 	if (any_cpu_is_in_firmware(records))
 		return "a CPU was inside a runtime service, so another call is not safe";
+	if (has_unplaced_cpu(records->report))
+		return "a CPU's place is not known, and may be inside a runtime service";
 	if (records->report->has_running_cpu)
 		return "a CPU did not stop, and may be inside a runtime service";
 	if (runtime->Hdr.Signature != EFI_RUNTIME_SERVICES_SIGNATURE)
