@@ -16,13 +16,14 @@
 
 #define READ_THE_CAPTURE "run lbrdump on the capture, on any Linux machine, for source lines"
 
+/* The first that is set counts. As in lbrdump, the hardware's causes come first. */
 static const struct {
 	uint32_t bits;
 	const char *name;
 } amd_resets[] = {
-	{ AMD_RESET_CPU_SHUTDOWN, "a triple fault" },
 	{ AMD_RESET_SYNC_FLOOD, "a sync flood, which is a hardware error" },
 	{ AMD_RESET_WATCHDOG, "a watchdog's reset" },
+	{ AMD_RESET_CPU_SHUTDOWN, "a triple fault" },
 };
 
 /* What the screen is about. */
@@ -125,14 +126,19 @@ static void add_likely_place(struct screen_text *text, const struct screen_subje
 			   has_rival ? ". Another CPU may have caused the reset." : "");
 }
 
-/* A guess at what stopped the exceptions makes sense only if nothing else explains the reset. */
-static bool may_be_triple_fault(const struct screen_subject *subject)
+static bool has_board_record(const struct screen_subject *subject)
 {
 	struct record_bert bert;
 
+	return capture_find_head(subject->sources->capture, RECORD_BERT, &bert, sizeof(bert));
+}
+
+/* A guess at what stopped the exceptions makes sense only if nothing else explains the reset. */
+static bool may_be_triple_fault(const struct screen_subject *subject)
+{
 	return subject->harvest.reason != REASON_PANIC_LOGGED &&
 	       !(subject->harvest.amd_reset_status & (AMD_RESET_SYNC_FLOOD | AMD_RESET_WATCHDOG)) &&
-	       !capture_find_head(subject->sources->capture, RECORD_BERT, &bert, sizeof(bert));
+	       !has_board_record(subject);
 }
 
 static void add_verdict(struct screen_text *text, struct screen_subject *subject)
@@ -151,6 +157,8 @@ static void add_verdict(struct screen_text *text, struct screen_subject *subject
 	if (subject->is_caught || subject->is_oops)
 		return;
 	screen_add(text, "The last boot ended in %s.", kind_of_reset(&subject->harvest));
+	if (has_board_record(subject))
+		screen_add(text, "The board has an error record, which may show a hardware fault.");
 	add_likely_place(text, subject, census);
 	if (may_be_triple_fault(subject))
 		screen_add_guessed_cause(text, capture);

@@ -1,6 +1,7 @@
 /* Which of the board's records belong to the last reset. */
 #include "boot/x86/error_status_block.h"
 #include "efi/harvest/board_records.h"
+#include "efi/harvest/crash_screen.h"
 #include "tests/unit/check.h"
 
 #define AMD_NOTHING 0x800
@@ -73,6 +74,21 @@ TEST(amds_lasting_bits_count_only_when_they_are_new)
 				 boots[i].outcome);
 }
 
+TEST(the_screen_puts_the_hardwares_cause_before_a_shutdown_and_names_a_record)
+{
+	static struct screen_text text;
+	uint8_t buffer[KIB(1)];
+	struct capture_writer capture = capture_begin(buffer, sizeof(buffer));
+	struct record_harvest harvest = { .amd_reset_status = 1U << 23 | 1U << 27 };
+	struct record_bert bert = { 0 };
+
+	capture_add(&capture, (struct record){ .type = RECORD_HARVEST, .head = HEAD_OF(harvest) });
+	capture_add(&capture, (struct record){ .type = RECORD_BERT, .head = HEAD_OF(bert) });
+	crash_screen_build(&text, &(struct screen_sources){ .capture = capture_written(&capture) });
+	assert_non_null(strstr(text.lines[0], "ended in a sync flood"));
+	assert_non_null(strstr(text.lines[1], "The board has an error record"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -80,6 +96,8 @@ int main(void)
 		cmocka_unit_test(a_record_of_unknown_age_makes_no_capture),
 		cmocka_unit_test(a_record_does_not_make_a_clean_reboot_a_crash),
 		cmocka_unit_test(amds_lasting_bits_count_only_when_they_are_new),
+		cmocka_unit_test(
+			the_screen_puts_the_hardwares_cause_before_a_shutdown_and_names_a_record),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
