@@ -127,6 +127,26 @@ def test_a_restarted_cpu_is_caught_in_its_start_up_code(tmp_path, machine, varia
         assert lbrdump.trace_of(caught.answer, "lbr", cpu=2)["branches"]
 
 
+@pytest.mark.parametrize("crash", [
+    *(f"crash_{each}" for each in (
+        "allocator store", "canary moved", "deep modes", "handler page-fault", "lookalike divide",
+        "paging misaligned", "patched vector", "pointer poison", "reboot triple",
+        "return canonical", "stack mutual", "thunks bug", "trampoline 16-bit")),
+    *(f"faults {each}" for each in (
+        "foreign_selectors", "gdt_unmapped", "handler_movaps", "nested_ticks", "smep_user_text",
+        "tss_base", "wide_pde"))])
+def test_after_a_power_cut_svm_has_the_rip_of_a_bare_cpu(tmp_path, crash):
+    payload, option = crash.split()
+    bare = vm.crash(tmp_path / "bare", payload, f"options {option}", cpu="zen4", boots=1)
+    run = vm.crash(tmp_path / "caught", payload, f"options {option}\ncatch yes", cpu="zen4",
+                   reset="cold")
+    there, here = (int(re.search(r"(?:loaded|faults: \S+) at (0x\w+)", each.serial)[1], 16)
+                   for each in (bare, run))
+    caught, rip = Catch("zen4", run, lbrdump.report(run.captures[0])), bare.resets[0].rip
+    assert caught.answer["verdict"]["recorded"] and bare.resets[0].cause == "triple-fault"
+    assert caught.linear_ip(0) in (rip, rip + here - there)
+
+
 def test_it_is_back_for_the_first_instructions_after_sleep(tmp_path):
     caught = catch(tmp_path, "zen4", "sleep", smp=1)
     assert caught.linear_ip(0) == low("fault_in_real_mode")
