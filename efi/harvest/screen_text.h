@@ -9,7 +9,7 @@
 #define SCREEN_PAGE_LINES 22
 #define SCREEN_MOST_LINES (5 * SCREEN_PAGE_LINES)
 /* As a file, in which each line ends in CR and LF. */
-#define SCREEN_FILE_SIZE (SCREEN_MOST_LINES * (SCREEN_WIDTH + UINT64_C(2)))
+#define SCREEN_FILE_SIZE ((uint64_t)SCREEN_MOST_LINES * (SCREEN_WIDTH + 2))
 #define SCREEN_SENTENCE_SIZE 400
 
 struct screen_text {
