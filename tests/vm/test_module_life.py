@@ -133,6 +133,7 @@ def test_200_rounds_leave_no_warning(tmp_path, series):
     """In the first rounds the four run side by side, with PT. That is too slow for all of them."""
     script = f"""dmesg -c >/dev/null; insmod /msr.ko; insmod /lbrhook.ko
 {module.NO_THROTTLING}mount --bind /dev/null /proc/kallsyms
+echo 1 >/proc/sys/kernel/print-fatal-signals
 hotplug() {{ online 1 1 && online 1 0; }}
 switch() {{ echo $1 >/proc/sys/kernel/lbr_debug; }}
 toggle() {{ switch off && switch on || [ -n "$pt" ]; }} # then it may find the module unloaded
@@ -153,5 +154,6 @@ send done sh -c 'sort /tmp/done | uniq -c'; send log cat /tmp/log"""
                      programs=[PERF, LAPS], timeout=3000)
     log = linux.received(run, "log")[1]
     assert not module.COMPLAINT.findall(log) and "yielding LBR to perf" in log
+    assert "traps:" not in log, log[log.find("traps:"):][:3000]
     assert linux.received(run, "done")[1].split()[::2] == [str(ROUNDS)] * 4
     assert enabled(run, "lbr") == [1, 1]
