@@ -11,6 +11,7 @@ int main(int count, char **arguments)
 	struct options options;
 	struct error error;
 
+	heap_prepare();
 	if (options_parse(count, arguments, &options, &error))
 		command = command_choose(&options, &error);
 	if (command) {

@@ -1,10 +1,36 @@
 #include "dump/base/memory.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
+#include "boot/trace/basics.h"
 #include "dump/base/status.h"
+
+#define FIRST_HEAP_SIZE MIB(128)
+#define LATER_HEAP_STEP MIB(1)
+#define LARGEST_IN_HEAP MIB(16)
+
+/*
+ * Page faults were a fifth of a short run. So all threads share one heap, which keeps what is
+ * freed, and whose first part is reserved at once so that it can have huge pages.
+ */
+void heap_prepare(void)
+{
+	mallopt(M_ARENA_MAX, 1);
+	mallopt(M_MMAP_THRESHOLD, LARGEST_IN_HEAP);
+	mallopt(M_TRIM_THRESHOLD, 2 * FIRST_HEAP_SIZE);
+	mallopt(M_TOP_PAD, FIRST_HEAP_SIZE);
+	char *start = sbrk(0);
+	void *volatile growth = malloc(LATER_HEAP_STEP);
+
+	(void)madvise(start, (size_t)((char *)sbrk(0) - start), MADV_HUGEPAGE);
+	free(growth);
+	mallopt(M_TOP_PAD, LATER_HEAP_STEP);
+}
 
 static void *or_exit(void *allocation)
 {

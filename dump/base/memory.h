@@ -5,6 +5,9 @@
 #include <stddef.h>
 #include <stdio.h>
 
+/* Makes the heap cheaper to touch. Call it before the first thread starts. */
+void heap_prepare(void);
+
 /* Zeroed, and never NULL. */
 __attribute__((returns_nonnull)) void *xcalloc(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *xreallocarray(void *old, size_t count, size_t size);

@@ -1,6 +1,5 @@
 #include "dump/symbols/binary.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "dump/linux/data_section.h"
@@ -80,35 +79,10 @@ static void read_built_in_symbols(struct binary *binary)
 	}
 }
 
-static void open_debug_info(struct binary *binary)
-{
-	binary->debug_info = debug_info_open_in(&binary->file.elf, binary->file.contents);
-}
-
-/* Calls neither libelf nor libdw, so it can run in parallel with them. */
-static void *load_patches(void *kernel)
-{
-	struct binary *binary = kernel;
-
-	linux_patches_load(&binary->file.elf, &binary->symbols, &binary->patches);
-	return NULL;
-}
-
-static void load_patches_and_debug_info(struct binary *binary)
-{
-	pthread_t thread;
-	bool has_thread = pthread_create(&thread, NULL, load_patches, binary) == 0;
-
-	open_debug_info(binary);
-	if (has_thread)
-		pthread_join(thread, NULL);
-	else
-		load_patches(binary);
-}
-
 static void describe_kernel(struct binary *binary)
 {
 	const struct elf_section *text = elf_section_named(&binary->file.elf, ".text");
+	struct debug_info *begun = debug_info_begin(&binary->file.elf, binary->file.contents);
 	struct error problem;
 
 	binary->is_linux = true;
@@ -121,7 +95,8 @@ static void describe_kernel(struct binary *binary)
 			binary->symbols_problem = xstrdup(problem.text);
 	}
 	linux_mark_data_symbols(&binary->symbols);
-	load_patches_and_debug_info(binary);
+	linux_patches_load(&binary->file.elf, &binary->symbols, &binary->patches);
+	binary->debug_info = debug_info_finish(begun);
 }
 
 static bool open_pe(struct binary *binary, struct error *error)
@@ -164,9 +139,11 @@ static bool open_elf(struct binary *binary, struct error *error)
 		binary->file = kernel;
 		describe_kernel(binary);
 	} else {
+		struct debug_info *begun = debug_info_begin(elf, binary->file.contents);
+
 		describe_elf(binary);
 		read_built_in_symbols(binary);
-		open_debug_info(binary);
+		binary->debug_info = debug_info_finish(begun);
 	}
 	return true;
 }
@@ -286,8 +263,10 @@ bool binary_attach_debug_file(struct binary *binary, const char *path)
 		return false;
 	}
 	binary->debug_path = xstrdup(path);
-	binary->debug_info = debug_info_open_in(&binary->debug_elf, binary->debug_contents);
+	struct debug_info *begun = debug_info_begin(&binary->debug_elf, binary->debug_contents);
+
 	elf_read_symbols(&binary->debug_elf, binary->is_linux, &symbols);
+	binary->debug_info = debug_info_finish(begun);
 	if (binary->is_linux)
 		linux_mark_data_symbols(&symbols);
 	if (symbols.symbols.count > binary->symbols.symbols.count) {

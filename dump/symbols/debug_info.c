@@ -7,6 +7,7 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <gelf.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -17,6 +18,7 @@
 
 #define MAX_NESTING 64
 #define RELEASE_INTERVAL MIB(16)
+#define LEAST_FOR_A_THREAD MIB(1)
 #define LARGEST_FUNCTION MIB(1)
 
 struct code_range {
@@ -38,6 +40,9 @@ struct debug_info {
 	Dwarf *dwarf;
 	struct span entries, abbreviations, lines, line_strings;
 	uint64_t code_start;
+	struct buffer unchanged; /* the file, if its pages may be released */
+	pthread_t indexer;
+	bool has_indexer;
 	struct code_ranges unit_ranges;
 	LIST(struct unit) units;      /* those opened so far */
 	struct pair_map unit_numbers; /* root DIE offset -> index in `units` plus one */
@@ -128,7 +133,7 @@ static void release_pages(struct buffer buffer, struct span part)
  * libdw reads every unit's header, and fault-around then maps nearly the whole section. Releasing
  * pages along the way keeps the resident size low.
  */
-static void read_unit_headers(const struct debug_info *info, struct buffer unchanged)
+static void read_unit_headers(const struct debug_info *info)
 {
 	struct span held = info->entries;
 	Dwarf_CU *unit = NULL;
@@ -138,7 +143,7 @@ static void read_unit_headers(const struct debug_info *info, struct buffer uncha
 		size_t passed = (uintptr_t)root.addr - (uintptr_t)held.data;
 
 		if (passed >= RELEASE_INTERVAL) {
-			release_pages(unchanged, span_first(held, passed));
+			release_pages(info->unchanged, span_first(held, passed));
 			held = span_from(held, passed);
 		}
 	}
@@ -160,6 +165,14 @@ static void index_units(struct debug_info *info)
 	pair_map_free(&listed);
 }
 
+/* Calls libelf for no part of this file, so that another thread may. */
+static void *read_units(void *info)
+{
+	read_unit_headers(info);
+	index_units(info);
+	return NULL;
+}
+
 /* Through libelf, which has the inflated bytes once libdw has opened the file. */
 static struct span section_bytes(const struct elf_file *file, const char *name)
 {
@@ -175,7 +188,7 @@ static struct span section_bytes(const struct elf_file *file, const char *name)
 	return data && data->d_buf ? span_of(data->d_buf, data->d_size) : span_of(NULL, 0);
 }
 
-struct debug_info *debug_info_open_in(const struct elf_file *file, struct buffer unchanged)
+struct debug_info *debug_info_begin(const struct elf_file *file, struct buffer unchanged)
 {
 	Dwarf *dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
 
@@ -188,8 +201,20 @@ struct debug_info *debug_info_open_in(const struct elf_file *file, struct buffer
 	info->abbreviations = section_bytes(file, ".debug_abbrev");
 	info->lines = section_bytes(file, ".debug_line");
 	info->line_strings = section_bytes(file, ".debug_line_str");
-	read_unit_headers(info, unchanged);
-	index_units(info);
+	info->unchanged = unchanged;
+	info->has_indexer = info->entries.size >= LEAST_FOR_A_THREAD &&
+			    pthread_create(&info->indexer, NULL, read_units, info) == 0;
+	return info;
+}
+
+struct debug_info *debug_info_finish(struct debug_info *info)
+{
+	if (!info)
+		return NULL;
+	if (info->has_indexer)
+		pthread_join(info->indexer, NULL);
+	else
+		read_units(info);
 	if (info->unit_ranges.all.count)
 		return info;
 	debug_info_close(info);
@@ -198,7 +223,7 @@ struct debug_info *debug_info_open_in(const struct elf_file *file, struct buffer
 
 struct debug_info *debug_info_open(const struct elf_file *file)
 {
-	return debug_info_open_in(file, (struct buffer){ 0 });
+	return debug_info_finish(debug_info_begin(file, (struct buffer){ 0 }));
 }
 
 void debug_info_close(struct debug_info *info)

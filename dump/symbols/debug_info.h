@@ -26,8 +26,12 @@ struct debug_info;
 
 /* NULL if the file has no DWARF. The file must outlive the result. */
 struct debug_info *debug_info_open(const struct elf_file *file);
-/* The same, but saves memory by releasing pages of the file's buffer, which must be unmodified. */
-struct debug_info *debug_info_open_in(const struct elf_file *file, struct buffer unchanged);
+/*
+ * The same in two halves, between which the caller can read the rest of the file. It saves memory
+ * by releasing pages of the file's buffer, which must be unmodified.
+ */
+struct debug_info *debug_info_begin(const struct elf_file *file, struct buffer unchanged);
+struct debug_info *debug_info_finish(struct debug_info *info);
 void debug_info_close(struct debug_info *info);
 
 struct source_lines debug_info_lines(struct debug_info *info, uint64_t address);
