@@ -146,6 +146,7 @@ int main(int count, char **arguments)
 	struct error error = { "wrong usage" };
 	uint64_t base;
 
+	heap_prepare();
 	if (count == 5)
 		LIST_ADD(files.all, { .path = arguments[3], .kind = BINARY_KERNEL });
 	if (count != 5 || !source_open_file(arguments[2], &report.source, &error) ||

@@ -1,7 +1,6 @@
 #include "dump/flow/pt/code.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "dump/linux/module_file.h"
 
@@ -227,24 +226,34 @@ static uint32_t cached(struct code_cache *code, uint64_t address, unsigned bits,
 	size_t *number = pair_map_at(&code->block_numbers, address, variant << 8 | bits);
 
 	if (!*number) {
-		/* The list grows, and so may move, at each power of two. */
-		if (!(code->blocks.count & (code->blocks.count - 1)))
-			memset(code->recent, 0, sizeof(code->recent));
+		code->previous = NULL; /* the list may move */
 		LIST_ADD(code->blocks, build(code, address, bits));
 		*number = code->blocks.count;
 	}
 	return (uint32_t)*number;
 }
 
-const struct block *code_look_up(struct code_cache *code, uint64_t address, unsigned bits)
+static uint32_t search(struct code_cache *code, uint64_t address, unsigned bits)
 {
 	uint32_t number = cached(code, address, bits, MAX_VARIANTS);
 	const struct block *first = &code->blocks.items[number - 1];
 	unsigned variant =
 		first->choice ? code_variant(code, &code->choices.items[first->choice - 1]) : 0;
 
-	if (variant != first->variant)
-		number = cached(code, address, bits, variant);
+	return variant == first->variant ? number : cached(code, address, bits, variant);
+}
+
+struct block *code_look_up(struct code_cache *code, uint64_t address, unsigned bits)
+{
+	uint32_t stale = *code_link(code, address);
+	bool is_variant = stale && code->blocks.items[stale - 1].start == address;
+	uint32_t number = is_variant ? code->blocks.items[stale - 1].other_variant : 0;
+
+	if (!code_if_current(code, number, address, bits))
+		number = search(code, address, bits);
+	if (is_variant)
+		code->blocks.items[stale - 1].other_variant = number;
+	*code_link(code, address) = number;
 	return &code->blocks.items[number - 1];
 }
 

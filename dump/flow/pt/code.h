@@ -4,7 +4,7 @@
 #include "dump/flow/pt/patch_site.h"
 #include "dump/flow/pt/patching.h"
 
-#define RECENT_BLOCKS 16384
+#define RECENT_BLOCKS 65536
 
 enum __attribute__((packed)) block_end {
 	BLOCK_BRANCHES,
@@ -24,9 +24,12 @@ struct block {
 	uint64_t start, last; /* of its first and its last instruction */
 	uint64_t target;      /* of a direct branch */
 	uint64_t boundaries;  /* a bit for each offset at which an instruction starts */
+	/* Each of these is an index plus one, or 0. The first two only save a search. */
+	uint32_t successors[2]; /* the blocks that last came after it: in line, and by its branch */
+	uint32_t other_variant; /* the block that last took its place */
+	uint32_t choice;        /* its patch site */
 	enum block_end end;
 	enum branch_type branch_type;
-	uint32_t choice;      /* the index of its patch site plus one, or 0 */
 	uint16_t far_segment; /* of a direct far branch */
 	uint8_t length;       /* of the last instruction */
 	uint8_t bits, variant;
@@ -52,8 +55,8 @@ struct code_cache {
 	LIST(struct patch_choice) choices;
 	struct pair_map block_numbers, choice_numbers;
 	struct pair_map rewrites; /* address -> choice, for patches that no table lists */
-	/* By a hash of the address. It is cleared whenever the list of blocks moves. */
-	const struct block *recent[RECENT_BLOCKS];
+	uint32_t recent[RECENT_BLOCKS]; /* blocks, by a hash of the address */
+	struct block *previous;         /* what code_block() returned last, or NULL */
 	struct precedents precedents;
 	size_t table_load_count; /* of the decoded loads of a descriptor table or control register
 				  */
@@ -79,23 +82,42 @@ static inline void code_choose(struct code_cache *code, uint32_t choice, uint8_t
 /* A bit for each other variant that the site may have now. */
 unsigned code_rivals(const struct code_cache *code, uint32_t choice);
 
+/* Where the number of the block at the address is remembered. It may be another block's. */
+static inline uint32_t *code_link(struct code_cache *code, uint64_t address)
+{
+	struct block *previous = code->previous;
+
+	if (previous && address == previous->last + previous->length)
+		return &previous->successors[0];
+	if (previous && address == previous->target)
+		return &previous->successors[1];
+	return &code->recent[(address ^ address >> 16) % RECENT_BLOCKS];
+}
+
+/* NULL unless the block with that number is the one wanted, in its site's current variant. */
+static inline struct block *code_if_current(const struct code_cache *code, uint32_t number,
+					    uint64_t address, unsigned bits)
+{
+	struct block *block = number ? &code->blocks.items[number - 1] : NULL;
+
+	if (!block || block->start != address || block->bits != bits)
+		return NULL;
+	return !block->choice || block->variant ==
+					 code_variant(code, &code->choices.items[block->choice - 1])
+		       ? block
+		       : NULL;
+}
+
 /* The slow half of code_block(). */
-const struct block *code_look_up(struct code_cache *code, uint64_t address, unsigned bits);
+struct block *code_look_up(struct code_cache *code, uint64_t address, unsigned bits);
 
 /* Returns the block, in its site's current variant. The pointer is valid until the next call. */
 static inline const struct block *code_block(struct code_cache *code, uint64_t address,
 					     unsigned bits)
 {
-	const struct block **recent = &code->recent[(address ^ address >> 14) % RECENT_BLOCKS];
-	const struct block *block = *recent;
+	struct block *block = code_if_current(code, *code_link(code, address), address, bits);
 
-	if (block && block->start == address && block->bits == bits &&
-	    (!block->choice ||
-	     block->variant == code_variant(code, &code->choices.items[block->choice - 1])))
-		return block;
-	block = code_look_up(code, address, bits);
-	*recent = block;
-	return block;
+	return code->previous = block ? block : code_look_up(code, address, bits);
 }
 
 void code_free(struct code_cache *code);
