@@ -161,6 +161,9 @@ static void add_traits_of_site(struct block *block, const struct patch_site *sit
 	if (site->address == block->start && site->variant_count > 1)
 		block->traits |= site->kind == LINUX_PATCH_RETURN ? BLOCK_STARTS_SITE
 								  : BLOCK_STARTS_SITE | BLOCK_FORKS;
+	if (block->traits & BLOCK_STARTS_SITE && site->kind == LINUX_PATCH_FTRACE &&
+	    !site_is_hooked(site))
+		block->traits |= BLOCK_IS_FENTRY;
 	if (block->end != BLOCK_BRANCHES)
 		return;
 	/* A static call can have led to any function. */

@@ -4,7 +4,7 @@
 #include "dump/flow/pt/patch_site.h"
 #include "dump/flow/pt/patching.h"
 
-#define RECENT_BLOCKS 65536
+#define RECENT_BLOCKS 16384
 
 enum __attribute__((packed)) block_end {
 	BLOCK_BRANCHES,
@@ -18,6 +18,7 @@ enum block_trait {
 	BLOCK_FORKS = 1 << 0,       /* starts a patch site whose variants differ in packets */
 	BLOCK_IS_LOGGED = 1 << 1,   /* has a doubt or a patch sign to log */
 	BLOCK_STARTS_SITE = 1 << 2, /* matters only while Linux applies alternatives */
+	BLOCK_IS_FENTRY = 1 << 3,   /* starts an ftrace site that no tracer has hooked */
 };
 
 struct block {
@@ -91,7 +92,7 @@ static inline uint32_t *code_link(struct code_cache *code, uint64_t address)
 		return &previous->successors[0];
 	if (previous && address == previous->target)
 		return &previous->successors[1];
-	return &code->recent[(address ^ address >> 16) % RECENT_BLOCKS];
+	return &code->recent[(address ^ address >> 14) % RECENT_BLOCKS];
 }
 
 /* NULL unless the block with that number is the one wanted, in its site's current variant. */

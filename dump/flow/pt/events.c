@@ -20,12 +20,27 @@ struct packet_reader {
 	size_t switched_at; /* the index of the first event after the CR3 load */
 };
 
+/* Events are filled in place: copying one whose fields were just written stalls the CPU. */
+static struct trace_event *add_event(struct events *events, enum event_kind kind)
+{
+	struct trace_event *event = LIST_ADD(events->all, { 0 });
+
+	event->kind = kind;
+	return event;
+}
+
 static void emit(struct packet_reader *reader, enum event_kind kind)
 {
-	reader->next.kind = kind;
-	reader->next.has_at &= !reader->in_guest;
-	if (!reader->in_guest || kind >= EVENT_SYNC)
-		LIST_ADD(reader->events->all, reader->next);
+	if (!reader->in_guest || kind >= EVENT_SYNC) {
+		struct trace_event *event = add_event(reader->events, kind);
+
+		event->at = reader->next.at;
+		event->has_at = reader->next.has_at && !reader->in_guest;
+		event->to = reader->next.to;
+		event->has_to = reader->next.has_to;
+		event->bits = reader->next.bits;
+		event->is_abort = reader->next.is_abort;
+	}
 	reader->next = (struct trace_event){ 0 };
 }
 
@@ -132,10 +147,12 @@ static void take_mode(struct packet_reader *reader, const struct pt_packet_mode 
 static void take_results(struct packet_reader *reader, struct pt_packet_tnt packet)
 {
 	reader->next.has_at = false;
-	if (packet.bit_size && !reader->in_guest)
-		LIST_ADD(reader->events->all, { .results = packet.payload,
-						.kind = EVENT_RESULTS,
-						.count = packet.bit_size });
+	if (!packet.bit_size || reader->in_guest)
+		return;
+	struct trace_event *event = add_event(reader->events, EVENT_RESULTS);
+
+	event->results = packet.payload;
+	event->count = packet.bit_size;
 }
 
 static void take_packet(struct packet_reader *reader, const struct pt_packet *packet)

@@ -43,13 +43,9 @@ static inline const struct block *next_block(struct walker *walker, const struct
 
 	if (!(block->traits & code->watched_traits))
 		return block;
-	const struct patch_site *site = block->traits & BLOCK_STARTS_SITE
-						? &code->choices.items[block->choice - 1].site
-						: NULL;
-	/* An ftrace site that a tracer has hooked is treated like any other patch site. */
-	if (site && site->kind == LINUX_PATCH_FTRACE && !site_is_hooked(site)) {
+	if (block->traits & BLOCK_IS_FENTRY) {
 		block = settle_fentry(walker, block, event);
-	} else if (site && !walker->is_trial) {
+	} else if (block->traits & BLOCK_STARTS_SITE && !walker->is_trial) {
 		if (!walker->has_examined && is_unsettled(code, block->choice))
 			return NULL;
 		if (block->traits & BLOCK_FORKS)
