@@ -8,6 +8,7 @@
 #include "dump/analysis/survived/survived.h"
 #include "dump/analysis/uncertain_branches.h"
 #include "dump/analysis/user_mode.h"
+#include "dump/base/parallel.h"
 
 #define WEIGHT_OF_A_KIND 1000
 #define WEIGHT_OF_A_SURE_FAULT 100 /* more than any score */
@@ -284,6 +285,19 @@ static void compare_cpus(struct verdict *verdict)
 							      "%zu other CPUs have", untraced));
 }
 
+struct examination {
+	struct finding *findings;
+	const struct address_space *space;
+};
+
+/* Several run at once, so a rule changes only its own finding, and does not call libdw. */
+static void examine_numbered(void *context, size_t index)
+{
+	const struct examination *examination = context;
+
+	examine(&examination->findings[index], examination->space);
+}
+
 void verdict_reach(struct verdict *verdict, struct crash *crash, const struct address_space *space)
 {
 	*verdict = (struct verdict){ 0 };
@@ -291,8 +305,9 @@ void verdict_reach(struct verdict *verdict, struct crash *crash, const struct ad
 	FOR_EACH(cpu, crash->cpus)
 		LIST_ADD(verdict->findings, { .cpu = cpu });
 	verdict->chosen = verdict->findings.count ? verdict->findings.items : &verdict->without_cpu;
+	parallel_for(verdict->findings.count, examine_numbered,
+		     &(struct examination){ verdict->findings.items, space });
 	FOR_EACH(finding, verdict->findings) {
-		examine(finding, space);
 		add_backtrace(finding, space);
 		note_uncertain_branches(finding);
 		if (finding->kind == VERDICT_NO_EVIDENCE)

@@ -50,6 +50,14 @@ void *xreallocarray(void *old, size_t count, size_t size)
 	return or_exit(reallocarray(old, count ? count : 1, size));
 }
 
+/* A list that was longer before keeps its room, or a stack would move at nearly every push. */
+void *list_reserve(void *items, size_t count, size_t item_size)
+{
+	if (items && malloc_usable_size(items) / item_size >= max_u64(count, 1))
+		return items;
+	return xreallocarray(items, count, item_size);
+}
+
 char *xstrdup(const char *text)
 {
 	return or_exit(strdup(text));

@@ -25,13 +25,16 @@ __attribute__((returns_nonnull)) FILE *xopen_memstream(char **text, size_t *size
 		size_t count;                                                                      \
 	}
 
+/* The slow half of list_grow(). */
+__attribute__((returns_nonnull)) void *list_reserve(void *items, size_t count, size_t item_size);
+
 /* Room for one more item. The capacity is implied: the next power of two above the count. */
 __attribute__((returns_nonnull)) static inline void *list_grow(void *items, size_t count,
 							       size_t item_size)
 {
 	if (items && (count & (count - 1)) != 0)
 		return items;
-	return xreallocarray(items, count * 2, item_size);
+	return list_reserve(items, count * 2, item_size);
 }
 
 /* Appends the value and yields its address, which is valid until the next append. */

@@ -1,6 +1,7 @@
 #include "dump/objfile/symbol_name.h"
 
 #include <ctype.h>
+#include <pthread.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
@@ -109,10 +110,12 @@ static int by_symbol(const void *left, const void *right)
 /* NULL unless it can be demangled. */
 static struct cached_name *names_of(const char *symbol)
 {
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	static void *cache;
 
 	if (!looks_mangled(symbol))
 		return NULL;
+	pthread_mutex_lock(&lock);
 	struct cached_name **cached =
 		tfind(&(struct cached_name){ .symbol = (char *)symbol }, &cache, by_symbol);
 	struct cached_name *names = cached ? *cached : xcalloc(1, sizeof(*names));
@@ -122,6 +125,7 @@ static struct cached_name *names_of(const char *symbol)
 		spell(names);
 		tsearch(names, &cache, by_symbol);
 	}
+	pthread_mutex_unlock(&lock);
 	return names->spellings[SPELLING_FULL] ? names : NULL;
 }
 

@@ -1,8 +1,8 @@
 #include "dump/flow/pt/every_cpu.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
+#include "dump/base/parallel.h"
 #include "dump/flow/pt/decoder.h"
 #include "dump/flow/pt/trace.h"
 
@@ -14,13 +14,11 @@
 #define EXAMPLES_OF_A_PLACE 5
 /* The shares depend on the input alone, so that every host gives the same report. */
 #define CPUS_IN_A_SHARE 128
-#define MOST_SHARES (CAPTURE_MAX_CPUS / CPUS_IN_A_SHARE)
 
-/* The CPUs that one thread decodes. */
-struct share {
+/* What is done with each trace. The CPUs of one share have one decoder, and so one thread. */
+struct decoding {
 	struct crash *crash;
 	const struct address_space *space;
-	size_t first;
 	void (*decode)(struct trace *trace, struct decoder *decoder);
 };
 
@@ -43,38 +41,23 @@ void pt_mark_waiting_cpus(struct crash *crash)
 	pair_map_free(&endings);
 }
 
-static void *decode_share(void *argument)
+static void decode_share(void *context, size_t share)
 {
-	const struct share *share = argument;
-	size_t end = min_u64(share->first + CPUS_IN_A_SHARE, share->crash->cpus.count);
-	struct decoder *decoder = decoder_open(share->space);
+	const struct decoding *decoding = context;
+	size_t end = min_u64((share + 1) * CPUS_IN_A_SHARE, decoding->crash->cpus.count);
+	struct decoder *decoder = decoder_open(decoding->space);
 
-	for (size_t cpu = share->first; cpu < end; cpu++)
-		FOR_EACH(trace, share->crash->cpus.items[cpu].traces)
+	for (size_t cpu = share * CPUS_IN_A_SHARE; cpu < end; cpu++)
+		FOR_EACH(trace, decoding->crash->cpus.items[cpu].traces)
 			if (trace->pt.bytes.size)
-				share->decode(trace, decoder);
+				decoding->decode(trace, decoder);
 	decoder_close(decoder);
-	return NULL;
 }
 
-static void decode_shares(struct share model)
+static void decode_shares(struct decoding decoding)
 {
-	size_t count = (model.crash->cpus.count + CPUS_IN_A_SHARE - 1) / CPUS_IN_A_SHARE;
-	struct share shares[MOST_SHARES];
-	pthread_t threads[MOST_SHARES] = { 0 };
-	bool has_thread[MOST_SHARES] = { false };
-
-	for (size_t i = count; i-- > 0;) {
-		shares[i] = model;
-		shares[i].first = i * CPUS_IN_A_SHARE;
-		has_thread[i] =
-			i && pthread_create(&threads[i], NULL, decode_share, &shares[i]) == 0;
-		if (!has_thread[i])
-			decode_share(&shares[i]);
-	}
-	for (size_t i = 0; i < count; i++)
-		if (has_thread[i])
-			pthread_join(threads[i], NULL);
+	parallel_for((decoding.crash->cpus.count + CPUS_IN_A_SHARE - 1) / CPUS_IN_A_SHARE,
+		     decode_share, &decoding);
 }
 
 static void keep_newest(struct trace *trace, size_t count)
@@ -101,7 +84,8 @@ static void scout(struct trace *trace, struct decoder *decoder)
 
 	if (trace->pt.likeness != LIKENESS_OF_ENDING)
 		pt_decode_newest(trace, decoder, SCOUTED_SIZE);
-	if (trace->pt.likeness && decoder->code.blocks.count == known)
+	trace->pt.is_scouted_in_part = trace->pt.likeness && decoder->code.blocks.count == known;
+	if (trace->pt.is_scouted_in_part)
 		keep_newest(trace, KEPT_WHILE_WAITING);
 }
 
@@ -112,7 +96,7 @@ void pt_scout(struct crash *crash)
 	if (!crash_has_packets(crash))
 		return;
 	memory_copy_init(&space.memory, crash);
-	decode_shares((struct share){ crash, &space, .decode = scout });
+	decode_shares((struct decoding){ crash, &space, scout });
 	address_space_free(&space);
 }
 
@@ -142,5 +126,5 @@ static void decode(struct trace *trace, struct decoder *decoder)
 void pt_decode_every_cpu(struct crash *crash, const struct address_space *space)
 {
 	if (crash_has_packets(crash))
-		decode_shares((struct share){ crash, space, .decode = decode });
+		decode_shares((struct decoding){ crash, space, decode });
 }

@@ -174,6 +174,21 @@ static void put_placement(struct report_view *view, const struct placement *plac
 		      is_first_of_file ? placement_legend(placement) : "");
 }
 
+static void put_uncounted_cpus(struct report_view *view)
+{
+	size_t count = 0;
+
+	FOR_EACH(cpu, view->report->crash.cpus)
+		FOR_EACH(trace, cpu->traces)
+			count += trace->pt.is_scouted_in_part;
+	if (!count)
+		return;
+	move_to_column(view->out, 9);
+	put_paragraph(view->out, STYLE_PLAIN, 9,
+		      "The counts leave out most PT records of %zu CPU%s that ran like others (--all counts them).",
+		      count, count == 1 ? "" : "s");
+}
+
 static void put_symbols(struct report_view *view)
 {
 	const struct placement *previous = NULL;
@@ -189,6 +204,8 @@ static void put_symbols(struct report_view *view)
 		put_placement(view, placement, !previous || previous->binary != placement->binary);
 		previous = placement;
 	}
+	if (previous)
+		put_uncounted_cpus(view);
 }
 
 static void put_last_exception(struct report_view *view, const struct finding *finding)
