@@ -7,7 +7,7 @@
 #include "boot/trace/basics.h"
 #include "dump/base/memory.h"
 
-#define DIGIT_BITS 8
+#define DIGIT_BITS 11
 #define DIGIT_VALUES (1U << DIGIT_BITS)
 
 struct sort_key {

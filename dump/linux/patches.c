@@ -13,6 +13,7 @@
 #define CS_PREFIX "\x2e" /* pads a call to a thunk, to leave room for its replacement */
 #define TRAMPOLINE_PREFIX "__SCT__"
 #define TRAMPOLINE_SIZE 5
+#define PREFETCH_DISTANCE 16 /* in records */
 #define CONDITION_AT 8
 #define KEY_FLAGS UINT64_C(3)
 
@@ -186,12 +187,16 @@ static void read_condition(const struct record_layout *layout, struct placed_byt
 	site->replacement_size = record.bytes.data[layout->length_at + 1];
 }
 
+static uint64_t site_address(const struct record_layout *layout, struct placed_bytes record)
+{
+	return layout->is_pointer ? signed_at(record.bytes, 0, sizeof(uint64_t))
+				  : record.address + signed_at(record.bytes, 0, sizeof(int32_t));
+}
+
 static bool read_site(const struct patch_loader *loader, const struct record_layout *layout,
 		      struct placed_bytes record, struct linux_patch *site)
 {
-	site->address = layout->is_pointer
-				? signed_at(record.bytes, 0, sizeof(uint64_t))
-				: record.address + signed_at(record.bytes, 0, sizeof(int32_t));
+	site->address = site_address(layout, record);
 	struct span code = code_at(loader, site->address);
 
 	if (layout->length_at) {
@@ -215,6 +220,15 @@ static bool is_padding(struct span record)
 					       : signed_at(record, 0, sizeof(uint64_t))) == 0;
 }
 
+static struct placed_bytes record_at(struct placed_bytes table, const struct record_layout *layout,
+				     size_t index)
+{
+	size_t at = index * layout->size;
+
+	return (struct placed_bytes){ table.address + at,
+				      span_first(span_from(table.bytes, at), layout->size) };
+}
+
 /* Adds nothing unless the layout fits. */
 static bool add_sites(const struct patch_loader *loader, enum linux_patch_kind kind,
 		      const struct record_layout *layout, struct placed_bytes table)
@@ -224,12 +238,13 @@ static bool add_sites(const struct patch_loader *loader, enum linux_patch_kind k
 
 	if (table.bytes.size % layout->size != 0 || count > RECORD_LIMIT)
 		return false;
-	for (size_t at = 0; at < table.bytes.size; at += layout->size) {
-		struct placed_bytes record = {
-			table.address + at, span_first(span_from(table.bytes, at), layout->size)
-		};
+	for (size_t i = 0; i < count; i++) {
+		struct placed_bytes record = record_at(table, layout, i);
+		struct placed_bytes ahead = record_at(table, layout, i + PREFETCH_DISTANCE);
 		struct linux_patch site = { .kind = kind };
 
+		/* The sites lie all over the text, so each would be a cache miss. */
+		__builtin_prefetch(code_at(loader, site_address(layout, ahead)).data);
 		if (is_padding(record.bytes))
 			continue;
 		if (!read_site(loader, layout, record, &site))
@@ -310,10 +325,14 @@ static void add_named_sites(const struct patch_loader *loader)
 		if (call)
 			add_ftrace_call(loader, call);
 	}
-	FOR_EACH(symbol, loader->symbols->symbols)
+	for (size_t i = 0; i < loader->symbols->symbols.count; i++) {
+		const struct symbol *symbol = &loader->symbols->symbols.items[i];
+
+		symbol_table_prefetch(loader->symbols, i);
 		if (symbol->name[0] == TRAMPOLINE_PREFIX[0] &&
 		    strncmp(symbol->name, TRAMPOLINE_PREFIX, strlen(TRAMPOLINE_PREFIX)) == 0)
 			add_trampoline(loader, symbol);
+	}
 }
 
 static int compare_at_same_address(const void *left, const void *right)

@@ -5,7 +5,7 @@
 #include "dump/objfile/symbol_table.h"
 
 /* Ordered by how much they can change the code, most first. */
-enum linux_patch_kind {
+enum __attribute__((packed)) linux_patch_kind {
 	LINUX_PATCH_ALTERNATIVE,
 	LINUX_PATCH_PARAVIRT,
 	LINUX_PATCH_TRAMPOLINE, /* of a static call */
@@ -28,10 +28,10 @@ struct linux_patch {
 	 * A site that is a direct call or jump in the file: where that goes. Otherwise 0.
 	 */
 	uint64_t target;
-	uint32_t size;
-	enum linux_patch_kind kind;
 	/* What decides on the patch: a static key's address, or an alternative's CPU feature */
 	uint64_t condition;
+	uint32_t size;
+	enum linux_patch_kind kind;
 	uint8_t replacement_size; /* of an alternative */
 };
 

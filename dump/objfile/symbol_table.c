@@ -169,7 +169,7 @@ void symbol_table_finish(struct symbol_table *table, uint64_t size_bound)
 	LIST_SORT(table->symbols);
 	for (size_t first = 0, next = 0; first < count; first = next) {
 		while (next < count && symbols[next].address == symbols[first].address)
-			next++;
+			symbol_table_prefetch(table, next++);
 		uint64_t end = next < count ? symbols[next].address : UINT64_MAX;
 
 		put_best_first(&symbols[first], next - first);

@@ -6,6 +6,7 @@
 
 /* A bound for symbol_table_finish() that is well above the largest function of a kernel. */
 #define SYMBOL_SIZE_BOUND KIB(256)
+#define NAMES_PREFETCHED 16
 #define MAP_COUNT_LIMIT (4U << 20)
 
 struct symbol {
@@ -61,5 +62,12 @@ const struct symbol *symbol_table_at(const struct symbol_table *table, uint64_t 
 
 /* The lowest symbol of that name, or NULL. Takes time in proportion to the table. */
 const struct symbol *symbol_table_named(const struct symbol_table *table, const char *name);
+
+/* For a loop that reads every name. Once the table is sorted, each would be a cache miss. */
+static inline void symbol_table_prefetch(const struct symbol_table *table, size_t index)
+{
+	if (index + NAMES_PREFETCHED < table->symbols.count)
+		__builtin_prefetch(table->symbols.items[index + NAMES_PREFETCHED].name);
+}
 
 void symbol_table_free(struct symbol_table *table);
