@@ -111,14 +111,14 @@ static void decode(struct trace *trace, struct decoder *decoder)
 	size_t blocks = code->blocks.count, loads = code->table_load_count;
 
 	if (trace->pt.likeness) {
+		decoder->is_skimming = true;
 		pt_decode(trace, decoder, SEARCHED_WHILE_WAITING);
+		decoder->is_skimming = false;
 		if (trace->pt.likeness == LIKENESS_OF_ENDING ? code->table_load_count == loads
 							     : code->blocks.count == blocks) {
 			keep_newest(trace, KEPT_WHILE_WAITING);
 			return;
 		}
-		if (!trace->pt.decoded_from)
-			return;
 	}
 	pt_decode(trace, decoder, SEARCHED_FOR_CALLS);
 }

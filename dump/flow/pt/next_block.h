@@ -46,7 +46,8 @@ static inline const struct block *next_block(struct walker *walker, const struct
 	if (block->traits & BLOCK_IS_FENTRY) {
 		block = settle_fentry(walker, block, event);
 	} else if (block->traits & BLOCK_STARTS_SITE && !walker->is_trial) {
-		if (!walker->has_examined && is_unsettled(code, block->choice))
+		if (!walker->has_examined && walker->at.event >= walker->first_examined &&
+		    is_unsettled(code, block->choice))
 			return NULL;
 		if (block->traits & BLOCK_FORKS)
 			walker->forks[walker->fork_count++ % REMEMBERED_FORKS] =
