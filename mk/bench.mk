@@ -13,4 +13,5 @@ $(BUILD)/bench/pt_decode: $(call host_objects,tests/bench/pt_decode.c) $(BUILD)/
 	$(Q)$(CC) $^ $(HOST_LIBS) -o $@
 
 bench-programs: $(BUILD)/bench/pt_decode $(BUILD)/payloads/count_rom.efi \
-	$(BUILD)/payloads/bts_count_rom.efi
+	$(BUILD)/payloads/bts_count_rom.efi $(BUILD)/payloads/faults.efi \
+	$(BUILD)/payloads/tell_count.efi

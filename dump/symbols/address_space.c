@@ -142,10 +142,6 @@ struct span address_space_trusted_bytes(const struct address_space *space, uint6
 enum code_origin address_space_decode(const struct address_space *space, uint64_t address,
 				      unsigned bits, struct insn *insn)
 {
-	const struct saved_page *page = memory_copy_page(&space->memory, address);
-	enum page_trust trust = page ? page->trust : PAGE_REFUTED;
-	struct span saved = memory_copy_code(&space->memory, address);
-
 	if (insn_decode(address_space_trusted_bytes(space, address), address, bits, insn))
 		return CODE_MEMORY;
 	/* What a file has in its data says nothing of code that was put there later. */
@@ -156,7 +152,10 @@ enum code_origin address_space_decode(const struct address_space *space, uint64_
 			BINARY_MODULE;
 		return CODE_FILE;
 	}
-	if (trust == PAGE_UNCHECKED && insn_decode(saved, address, bits, insn))
+	const struct saved_page *page = memory_copy_page(&space->memory, address);
+
+	if (page && page->trust == PAGE_UNCHECKED &&
+	    insn_decode(memory_copy_code(&space->memory, address), address, bits, insn))
 		return CODE_UNCHECKED_MEMORY;
 	return CODE_NONE;
 }

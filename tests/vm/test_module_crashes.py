@@ -54,6 +54,8 @@ def test_a_large_machines_waiting_cpus_do_not_change_the_report(late_crash, tmp_
     short, full = (lbrdump.text(capture, *module.files_option(series), *more)
                    for more in ([], ["--cpu", 0]))
     assert module_crash.GUILTY in short and "19 more traced CPUs" in short
+    assert re.search(r"counts leave out most PT records of \d+ CPUs", " ".join(short.split()))
+    assert "counts leave out" not in full
     of_cpu_0 = re.compile(r"\nCPU 0, last.*?\nCPU 1 ", re.S)
     assert of_cpu_0.search(short)[0] == of_cpu_0.search(full)[0]
 

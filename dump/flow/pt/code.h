@@ -55,7 +55,7 @@ struct code_cache {
 	LIST(struct block) blocks;
 	LIST(struct patch_choice) choices;
 	struct pair_map block_numbers, choice_numbers;
-	struct pair_map rewrites; /* address -> choice, for patches that no table lists */
+	struct pair_map rewrites;       /* address -> choice, for patches that no table lists */
 	uint32_t recent[RECENT_BLOCKS]; /* blocks, by a hash of the address */
 	struct block *previous;         /* what code_block() returned last, or NULL */
 	struct precedents precedents;

@@ -301,7 +301,10 @@ void decoder_run(struct decoder *decoder, struct batch *batch)
 
 	events_read(&walker->events, &walker->data->bytes, batch->start, batch->end);
 	walker->batch = batch;
-	walker->first_examined = decoder->is_skimming ? walker->events.all.count - min_u64(walker->events.all.count, EVENTS_EXAMINED_IN_SKIMMING) : 0;
+	walker->first_examined = decoder->is_skimming ? walker->events.all.count -
+								min_u64(walker->events.all.count,
+									EVENTS_EXAMINED_IN_SKIMMING)
+						      : 0;
 	decoder->doubtful_event = first_doubtful_event(walker, batch);
 	walk_in_right_generation(decoder);
 	batch->branches.count = walker->at.branch_count;

@@ -13,7 +13,7 @@ struct decoder {
 	struct walker walker;
 	size_t trial_budget, rival_budget; /* in blocks */
 	size_t doubtful_event;             /* from this event on, the packets may be stale */
-	bool is_skimming; /* set by a caller that will keep only the last few branches */
+	bool is_skimming;       /* set by a caller that will keep only the last few branches */
 	bool doubts_generation; /* the batch fitted better with the alternatives toggled */
 };
 

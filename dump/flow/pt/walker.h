@@ -71,7 +71,7 @@ struct walker {
 	struct fork forks[REMEMBERED_FORKS];
 	size_t fork_count;
 	size_t first_examined; /* before this event, no patch site is examined */
-	bool has_examined; /* the current patch site has been examined */
+	bool has_examined;     /* the current patch site has been examined */
 	struct doubt_log doubts;
 	struct early_patching early;
 };

@@ -185,7 +185,8 @@ static void put_uncounted_cpus(struct report_view *view)
 		return;
 	move_to_column(view->out, 9);
 	put_paragraph(view->out, STYLE_PLAIN, 9,
-		      "The counts leave out most PT records of %zu CPU%s that ran like others (--all counts them).",
+		      "The counts leave out most PT records of %zu CPU%s that ran like others "
+		      "(--all counts them).",
 		      count, count == 1 ? "" : "s");
 }
 
