@@ -369,7 +369,7 @@ void linux_patches_load(const struct elf_file *kernel, const struct symbol_table
 		if (kernel->sections.items[i].is_executable)
 			loader.text[loader.text_count++] = &kernel->sections.items[i];
 	for (unsigned kind = 0; kind < LINUX_PATCH_KIND_COUNT; kind++)
-		if (!load_table(&loader, kind))
+		if (!load_table(&loader, (enum linux_patch_kind)kind))
 			patches->unreadable_kinds |= 1U << kind;
 	add_named_sites(&loader);
 	sort_sites(patches);

@@ -28,11 +28,11 @@ struct linux_patch {
 	 * A site that is a direct call or jump in the file: where that goes. Otherwise 0.
 	 */
 	uint64_t target;
-	/* What decides on the patch: a static key's address, or an alternative's CPU feature */
-	uint64_t condition;
 	uint32_t size;
 	enum linux_patch_kind kind;
 	uint8_t replacement_size; /* of an alternative */
+	/* What decides on the patch: a static key's address, or an alternative's CPU feature */
+	uint64_t condition;
 };
 
 struct linux_patches {
