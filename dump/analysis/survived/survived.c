@@ -5,6 +5,7 @@
 #include "dump/analysis/rules.h"
 #include "dump/analysis/survived/conclusions.h"
 #include "dump/analysis/survived/elimination.h"
+#include "dump/analysis/survived/ranking.h"
 #include "dump/analysis/survived/refusing_pages.h"
 
 static const char *how_it_was_found(const struct record_table *table)

@@ -1,4 +1,4 @@
-/* Runs the window under each hypothesis, to find the one that best explains a triple fault. */
+/* Runs the window under one hypothesis, to find its first exception or interrupt. */
 #pragma once
 
 #include "boot/x86/delivery.h"
@@ -33,7 +33,8 @@ static inline bool ends_in_reset(const struct derivation *derivation)
 }
 
 /* `finding` has what the rules on the branches alone conclude. */
-struct derivation explain_window(const struct window_states *states, const struct finding *finding);
+struct derivation try_hypothesis(const struct window_states *states, const struct finding *finding,
+				 struct hypothesis hypothesis);
 
 /* The machine on which the derivation's first event strikes. */
 void explained_machine(struct assumed_machine *result, const struct window_states *states,
