@@ -3,6 +3,7 @@
 #include "boot/hook/guard.h"
 #include "boot/trace/amd_reset.h"
 #include "efi/acpi_copy.h"
+#include "efi/xen_panic.h"
 
 #define AMD_FIRST_ZEN_FAMILY 0x17
 /* ACPI specification, 5.2.9 and 5.2.3.2 */
@@ -79,6 +80,7 @@ struct reset_evidence reset_evidence_gather(const struct shim *shim, const struc
 	struct virtual_memory space = virtual_memory_of(last, ram, kernel->place, kernel->level3);
 
 	evidence.log = read_logs(shim, ram, kernel->place);
+	evidence.log.has_panic |= xen_has_panicked(&shim->map);
 	evidence.ending = last_boot_ending(
 		last, &space,
 		(struct reset_ways){ (uintptr_t)RT->ResetSystem, has_reset_register_in_memory() });
@@ -100,4 +102,5 @@ void reset_evidence_renew(const struct shim *shim, struct ram_reader ram)
 
 	for (uint64_t page = 0; (page = next_trampoline(shim, ram, page, &kernel));)
 		write_ram(page + TRAMPOLINE_KERNEL_ENTRY, HEAD_OF(absent));
+	xen_forget(&shim->map);
 }

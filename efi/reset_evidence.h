@@ -11,5 +11,5 @@ MUST_CHECK bool read_amd_reset_status(const struct cpu_identity *identity, uint3
 struct reset_evidence reset_evidence_gather(const struct shim *shim, const struct last_boot *last,
 					    struct ram_reader ram);
 
-/* Invalidates the last kernel's trampoline, so that no later boot reads that kernel's log. */
+/* Invalidates Linux's trampoline and Xen's header, so that no later boot reads those kernels. */
 void reset_evidence_renew(const struct shim *shim, struct ram_reader ram);

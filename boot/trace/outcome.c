@@ -117,7 +117,7 @@ static const struct explanation explanations[] = {
 	[REASON_SLEPT_UNWATCHED] = { "sleep ended the coverage, as the OS asked to wake in "
 				     "protected mode, where the monitor cannot follow",
 				     NULL },
-	[REASON_PANIC_LOGGED] = { "Linux's log ends in a panic", NULL },
+	[REASON_PANIC_LOGGED] = { "the kernel's log ends in a panic", NULL },
 	[REASON_REQUEST_UNSEEN] = { "the trace fits a hang, and also a reboot by an untraced CPU "
 				    "or through a reset register in memory",
 				    NULL },

@@ -8,6 +8,7 @@
 enum verdict_kind {
 	VERDICT_NO_EVIDENCE,
 	VERDICT_HANG,
+	VERDICT_HANG_OR_FAULT, /* replaces a hang once the CPUs have been compared */
 	VERDICT_FAULT_IN_WINDOW,
 	VERDICT_REBOOT,
 	VERDICT_EXCEPTION_LOOP,
@@ -80,7 +81,10 @@ struct finding {
 	bool is_guess; /* it rests only on the lack of a better explanation */
 	bool is_noted; /* lbrhook.ko recorded the kind, so it is not inferred */
 	bool is_in_user_mode;
-	uint64_t wait_place; /* the halt or the loop, if it was waiting */
+	uint64_t wait_place;       /* the halt or the loop, if it was waiting */
+	const char *wait;          /* as "was halted at idle+0x4" */
+	bool may_have_met_bad_idt; /* nothing shows that it could take an interrupt there, or took
+				      none */
 	const char *summary;
 	LIST(struct suspect) suspects;              /* likeliest first */
 	LIST(struct related_place) labelled_places; /* each gets a line of its own in the report */

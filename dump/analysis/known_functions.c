@@ -93,6 +93,16 @@ bool is_reboot(struct place place)
 	       (!place.symbol && place.image && strstr(place.image, "ResetSystem"));
 }
 
+bool is_idle(struct place place)
+{
+	static const char *const parts[] = { "idle", "safe_halt", "cstate_enter", "play_dead" };
+
+	for (size_t i = 0; place.symbol && i < COUNT_OF(parts); i++)
+		if (strstr(place.symbol, parts[i]))
+			return true;
+	return false;
+}
+
 /* A long trace visits few addresses, so `known` keeps each answer, plus one. */
 static bool lies_in(struct pair_map *known, const struct address_space *space, uint64_t address,
 		    bool (*matches)(struct place))

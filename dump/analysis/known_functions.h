@@ -7,6 +7,8 @@ bool is_known_panic(struct place place);
 /* Also kernel_panic, kpanic, Panic and the like. Setters and predicates are named so too. */
 bool is_panic(struct place place);
 bool is_reboot(struct place place);
+/* Where Linux and Xen wait when they have nothing to do. */
+bool is_idle(struct place place);
 /* Where Xen takes a request to restart or halt, and where it halts. */
 bool is_xen_request(struct place place);
 bool is_xen_halt(struct place place);

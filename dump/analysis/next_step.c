@@ -60,6 +60,9 @@ static const char *step_without_catch(const struct finding *finding, const struc
 		       "watchdog, a machine check or a loss of power";
 	if (crash->boot.flags & BOOT_WANTS_CATCH)
 		return "the monitor could not run in this boot; 'lbrdump check' says why";
+	if (finding->kind == VERDICT_HANG_OR_FAULT)
+		return "if the machine reset by itself, suspect the IDT, and " TRY_THE_MONITOR
+		       ". If you reset it, find out what it was waiting for";
 	if (finding->kind == VERDICT_HANG)
 		return "if the machine reset by itself, " TRY_THE_MONITOR;
 	return finding->kind == VERDICT_NO_EVIDENCE ? TRY_THE_MONITOR
@@ -77,7 +80,11 @@ static const char *next_step(struct finding *finding, const struct address_space
 	if (finding->kind == VERDICT_OOPS)
 		return step_after_panic(finding, crash);
 	if (finding->kind == VERDICT_REBOOT && !finding->is_guess)
-		return NULL;
+		return crash->harvest.outcome == OUTCOME_UNCLEAR && !finding->is_noted &&
+				       !finding->flow.has_all_frames
+			       ? "if nobody asked for a reboot, look for a panic on the kernel's "
+				 "console or serial port"
+			       : NULL;
 	if (crash_caught_cpu(crash))
 		return step_after_catch(finding, space);
 	if (crash->has_harvest   ? may_have_crashed(crash->harvest.outcome, crash->harvest.reason)

@@ -1,6 +1,7 @@
 /* The CPU was waiting, so something else ended it: the reset button, or an interrupt. */
 #include "dump/analysis/entry_kind.h"
 #include "dump/analysis/known_functions.h"
+#include "dump/analysis/reset_status.h"
 #include "dump/analysis/rules.h"
 
 #define LEAST_ROUNDS_OF_POLLING 4
@@ -101,35 +102,43 @@ static bool idt_has_worked(const struct replay *replay, const struct insn_info *
 	return false;
 }
 
+bool has_given_up(const struct finding *finding)
+{
+	const struct replay *replay = &finding->replay;
+	const struct folded_branch *fault = open_fault(replay);
+
+	return fault && !address_space_is_firmware(replay->space, fault->from) &&
+	       (!replay->loop.has_exit || entry_kind_of(replay, fault) == ENTRY_EXCEPTION);
+}
+
 static void conclude_hang(struct finding *finding, const struct insn_info *halt, const char *what)
 {
 	const struct replay *replay = &finding->replay;
 	const struct insn_info *sti = newest_with(replay, halt, TRAIT_ENABLES_INTERRUPTS);
 	const struct insn_info *lidt = newest_with(replay, halt, TRAIT_LOADS_IDT);
 	enum interrupt_flag interrupts = halt ? halt->interrupts : replay->emu.interrupts;
+	const struct crash *crash = replay->space->crash;
+	/* The monitor would have caught a triple fault. */
+	bool is_no_fault =
+		board_names_another_reset(crash) || (crash->boot.flags & BOOT_IS_MONITORED);
 
-	if (interrupts == INTERRUPTS_ON && !idt_has_worked(replay, lidt)) {
+	finding->wait = interrupts == INTERRUPTS_ON
+				? strings_format(&finding->strings, "%s with interrupts on", what)
+				: what;
+	finding->may_have_met_bad_idt =
+		!is_no_fault && interrupts != INTERRUPTS_OFF && !idt_has_worked(replay, lidt);
+	if (finding->may_have_met_bad_idt && interrupts == INTERRUPTS_ON) {
 		if (sti)
 			suspect(finding, *sti, 70, "enabled interrupts");
 		if (lidt)
 			suspect(finding, *lidt, 69, "loaded an IDT that has delivered nothing");
-		strings_format(&finding->alternatives,
-			       "it hung there until the reset button or a watchdog ended it");
-		conclude(finding, VERDICT_HANG,
-			 "%s with interrupts on: an interrupt that it could not deliver is a "
-			 "likely cause",
-			 what);
-		return;
 	}
-	if (interrupts == INTERRUPTS_OFF)
+	if (interrupts == INTERRUPTS_OFF && !is_no_fault)
 		strings_format(&finding->alternatives,
 			       "interrupts were off, but an NMI or a machine check with no valid "
 			       "IDT would look the same");
-	else if (!idt_has_worked(replay, lidt))
-		strings_format(&finding->alternatives,
-			       "an interrupt that arrives with no valid IDT would look the same");
 	conclude(finding, VERDICT_HANG,
-		 "%s, probably until the reset button or a watchdog ended it", what);
+		 "%s, probably until the reset button or a watchdog ended it", finding->wait);
 }
 
 bool rule_hang(struct finding *finding)
@@ -163,6 +172,9 @@ bool rule_hang(struct finding *finding)
 	if (!address_space_place(replay->space, place).symbol)
 		strings_format(&finding->unknowns,
 			       "why it waited (it takes symbols to recognise a panic)");
+	else if (!exception && !finding->flow.has_all_frames)
+		strings_format(&finding->unknowns,
+			       "why it waited (a panic may lie before the trace begins)");
 	size_t before = finding->suspects.count;
 	if (!spins || (replay->loop.has_exit && top_score_after_loop(replay) >= SCORE_NOTABLE))
 		suspect_window(finding, &replay->window);

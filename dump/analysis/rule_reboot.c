@@ -175,15 +175,23 @@ static bool conclude_on_xen(struct finding *finding, const char *act)
 	return conclude(finding, VERDICT_OOPS, "probably panicked: Xen %s", act);
 }
 
-static bool has_logged_panic(struct finding *finding)
+/* What shows a panic that is older than the trace, in words to follow "a panic", or NULL. */
+static const char *earlier_panic(struct finding *finding)
 {
-	const struct crash *crash = finding->replay.space->crash;
+	const struct address_space *space = finding->replay.space;
+	const struct trace *lbr = cpu_trace(finding->cpu, RECORDER_LBR);
+	const struct crash *crash = space->crash;
+	bool is_in_ram = crash->harvest.reason == REASON_PANIC_LOGGED;
 
-	if (crash->harvest.reason != REASON_PANIC_LOGGED)
-		return false;
+	/* Xen's panic() turns interrupts back on after its slow output, and takes its last one
+	 * there. */
+	if (!is_in_ram && !(lbr && lbr->has_last_exception &&
+			    is_known_panic(address_space_place(space, lbr->last_exception.from))))
+		return NULL;
 	strings_format(&finding->unknowns, "what led to the panic (the trace does not show it%s)",
-		       crash->linux_notes.apic_ids.size ? "" : "; lbrhook.ko would");
-	return true;
+		       crash->has_kernel && !crash->linux_notes.apic_ids.size ? "; lbrhook.ko would"
+									      : "");
+	return is_in_ram ? "that the shim found in RAM" : "that the last-exception registers show";
 }
 
 bool rule_waiting_panic(struct finding *finding)
@@ -191,12 +199,13 @@ bool rule_waiting_panic(struct finding *finding)
 	const struct replay *replay = &finding->replay;
 	const char *place = name_of(finding, replay->window.start);
 	struct place end = address_space_place(replay->space, replay->window.start);
+	bool waits = is_in_linux_delay(replay) || loop_waits(replay) ||
+		     first_insn_with(&replay->window.insns, TRAIT_HALTS);
+	const char *panic = waits ? earlier_panic(finding) : NULL;
 
-	if ((is_in_linux_delay(replay) || loop_waits(replay) ||
-	     first_insn_with(&replay->window.insns, TRAIT_HALTS)) &&
-	    has_logged_panic(finding))
-		return conclude(finding, VERDICT_OOPS,
-				"was waiting at %s after the panic in Linux's log", place);
+	if (panic)
+		return conclude(finding, VERDICT_OOPS, "was waiting at %s after a panic %s", place,
+				panic);
 	if (is_xen_halt(end) && may_be_xens_panic(finding))
 		return conclude_on_xen(
 			finding, "halted the machine, as it does after a panic with 'noreboot'");
@@ -220,11 +229,18 @@ bool rule_reboot(struct finding *finding)
 
 	if (!request.how)
 		return false;
-	if (has_logged_panic(finding)) {
-		return conclude(finding, VERDICT_OOPS,
-				"rebooted after the panic in Linux's log: %s", request.how);
-	}
-	if (request.is_sure && may_be_xens_panic(finding))
+	const char *panic = earlier_panic(finding);
+
+	if (panic)
+		return conclude(finding, VERDICT_OOPS, "rebooted after a panic %s: %s", panic,
+				request.how);
+	bool is_xens = request.is_sure && may_be_xens_panic(finding);
+
+	if (is_xens && (finding->replay.space->crash->harvest.flags & HARVEST_RAM_SURVIVED))
+		strings_format(
+			&finding->alternatives,
+			"dom0 crashed, or Xen panicked and the shim did not find that in RAM");
+	else if (is_xens)
 		return conclude_on_xen(
 			finding,
 			strings_format(

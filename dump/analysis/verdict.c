@@ -4,6 +4,7 @@
 
 #include "dump/analysis/caught.h"
 #include "dump/analysis/frozen.h"
+#include "dump/analysis/known_functions.h"
 #include "dump/analysis/rules.h"
 #include "dump/analysis/survived/survived.h"
 #include "dump/analysis/uncertain_branches.h"
@@ -223,14 +224,22 @@ static bool had_to_fault(const struct finding *finding)
 	return false;
 }
 
+/* Of the CPUs that waited, one that is not simply idle tells more. */
+static unsigned weight_of_wait(const struct finding *finding)
+{
+	if (has_given_up(finding))
+		return 3;
+	if (is_idle(address_space_place(finding->replay.space, finding->wait_place)))
+		return 0;
+	return 1 + finding->may_have_met_bad_idt;
+}
+
 /*
  * The kinds are declared in the order of how much they explain. A reset stops every CPU somewhere,
  * so a guess about one counts for less than a strong suspect on another.
  */
 static unsigned weight_of(const struct finding *finding)
 {
-	bool is_ranked = finding->suspects.count && finding->kind != VERDICT_HANG;
-
 	/* What the kernel or the CPU recorded outweighs whatever is inferred from a trace. */
 	if (finding->is_noted)
 		return (VERDICT_MONITOR_FAULT + 2) * WEIGHT_OF_A_KIND;
@@ -238,9 +247,11 @@ static unsigned weight_of(const struct finding *finding)
 		return (VERDICT_MONITOR_FAULT + 1) * WEIGHT_OF_A_KIND;
 	if (finding->is_guess)
 		return VERDICT_FAULT_IN_WINDOW * WEIGHT_OF_A_KIND + SCORE_NOTABLE;
+	if (finding->kind == VERDICT_HANG)
+		return VERDICT_HANG * WEIGHT_OF_A_KIND + weight_of_wait(finding);
 	return finding->kind * WEIGHT_OF_A_KIND +
 	       (had_to_fault(finding) ? WEIGHT_OF_A_SURE_FAULT : 0) +
-	       (is_ranked ? finding->suspects.items[0].score : 0);
+	       (finding->suspects.count ? finding->suspects.items[0].score : 0);
 }
 
 static void note_rival(struct finding *chosen, struct finding *rival)
@@ -355,6 +366,7 @@ const char *verdict_kind_name(enum verdict_kind kind)
 	static const char *const names[] = {
 		[VERDICT_NO_EVIDENCE] = "no-evidence",
 		[VERDICT_HANG] = "hang",
+		[VERDICT_HANG_OR_FAULT] = "hang-or-fault",
 		[VERDICT_FAULT_IN_WINDOW] = "fault-in-window",
 		[VERDICT_REBOOT] = "reboot",
 		[VERDICT_EXCEPTION_LOOP] = "exception-loop",
@@ -376,5 +388,5 @@ const char *finding_state(const struct finding *finding)
 {
 	if (finding->kind == VERDICT_NO_EVIDENCE)
 		return "untraced";
-	return finding->kind == VERDICT_HANG ? "waiting" : "running";
+	return finding->kind <= VERDICT_HANG_OR_FAULT ? "waiting" : "running";
 }

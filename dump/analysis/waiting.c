@@ -19,16 +19,6 @@ static bool may_have_crashed(struct finding *finding)
 	return finding->kind == VERDICT_NO_EVIDENCE;
 }
 
-/* A handler that stops for good has met a fault. Its CPU was not just waiting for the others. */
-static bool has_given_up(const struct finding *finding)
-{
-	const struct replay *replay = &finding->replay;
-	const struct folded_branch *fault = open_fault(replay);
-
-	return fault && !address_space_is_firmware(replay->space, fault->from) &&
-	       (!replay->loop.has_exit || entry_kind_of(replay, fault) == ENTRY_EXCEPTION);
-}
-
 static bool block_pauses(const struct basic_block *block)
 {
 	for (size_t i = 0; i < block->count; i++)
@@ -125,6 +115,16 @@ static void conclude_on_shutdown(struct finding *finding, size_t cpu_count)
 		 fault ? name_of(finding, fault->from) : "");
 }
 
+/* An interrupt that cannot be delivered leaves no record, and the reset erases IDTR. */
+static void conclude_undecided(struct finding *finding)
+{
+	conclude(finding, VERDICT_HANG_OR_FAULT,
+		 "%s. Whether it hung or triple-faulted is not known, because an interrupt that it "
+		 "could not deliver would leave the same trace. It hung only if the reset button "
+		 "or a watchdog ended it",
+		 finding->wait);
+}
+
 void weigh_waiting(struct verdict *verdict, const struct address_space *space)
 {
 	const struct crash *crash = space->crash;
@@ -146,5 +146,8 @@ void weigh_waiting(struct verdict *verdict, const struct address_space *space)
 		verdict->chosen = untraced;
 	} else if (chosen->kind == VERDICT_HANG && board_shows_triple_fault(crash)) {
 		conclude_on_shutdown(chosen, verdict->findings.count);
+	} else if (chosen->kind == VERDICT_HANG && chosen->may_have_met_bad_idt &&
+		   !has_given_up(chosen)) {
+		conclude_undecided(chosen);
 	}
 }

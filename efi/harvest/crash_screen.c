@@ -94,7 +94,7 @@ static bool add_oops(struct screen_text *text, struct screen_subject *subject)
 static const char *kind_of_reset(const struct record_harvest *harvest)
 {
 	if (harvest->reason == REASON_PANIC_LOGGED)
-		return "a panic, by Linux's log";
+		return "a panic";
 	for (size_t i = 0; i < COUNT_OF(amd_resets); i++)
 		if (harvest->amd_reset_status & amd_resets[i].bits)
 			return amd_resets[i].name;

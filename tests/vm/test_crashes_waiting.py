@@ -72,10 +72,10 @@ def test_short_trace_inside_a_panic_invents_no_caller(crash):
 def test_spin_has_both_readings(crash):
     assert crash.truth.cause == "button"
     for answer in crash.answers:
-        assert answer.kind == "hang"
+        assert answer.kind == "hang-or-fault"
         assert answer.suspects[0] in crash.function("spin_lock")
         assert "reset button" in answer.verdict["summary"]
-        assert re.search("Or: .*interrupt.*IDT", answer.prose)
+        assert "an interrupt that it could not deliver" in answer.verdict["summary"]
         assert answer.lines(r"^ +(jcc|jmp) .* x\d\d$")
 
 

@@ -47,3 +47,12 @@ def test_lbr_alone_names_the_table(tmp_path, word):
     cause = leading_cause(run)
     assert (cause["in"], cause["basis"]) == (TRUTH[word][0], "guessed")
     assert LAST_WORDS.encode() not in run.captures[0].read_bytes()
+
+
+def test_lbr_alone_calls_an_old_lidt_no_hang(tmp_path):
+    """Intel's boards give no reason for the reset, and the lidt is older than the trace."""
+    run = crash(tmp_path, "empty-idt", "trace lbr", cpu="skylake")
+    verdict = lbrdump.report(run.captures[0], *module.files_option(SERIES))["verdict"]
+    assert (verdict["kind"], verdict["cpu"]) == ("hang-or-fault", 1)
+    assert verdict["suspects"][0]["symbol"] == "wait_without_gates"
+    assert "not known" in verdict["summary"] and "--catch" in verdict["next_step"]

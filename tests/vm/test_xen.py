@@ -1,9 +1,10 @@
-"""Debian's Xen triple-faults, as xen.efi and as xen.gz under GRUB. The truth is the emulator's RIP
+"""Debian's Xen dies, as xen.efi and as xen.gz under GRUB. The truth is the emulator's RIP
 and the maps of Debian's debug package, which lbrdump is not given."""
 
 import bisect
 import gzip
 import re
+import struct
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -189,3 +190,23 @@ def test_a_filtered_pt_trace_has_xens_branches(tmp_path, form, program):
     assert len(branches) == 1000 and branches[-1] == truth[-1] and set(branches) <= set(truth)
     crash.check_names(answer, "pt")
     crash.check_verdict(answer)
+
+
+@pytest.mark.parametrize("form, cpu", [("efi", "alderlake"), ("gz", "zen4")], ids=["efi", "gz"])
+def test_a_panic_is_a_crash(tmp_path, form, cpu):
+    """Xen is left as it is, and panics because dom0's file holds no kernel."""
+    run = boot(tmp_path, form, Bug(LATE.function, b"", 0, 0), cpu=cpu)
+    assert run.resets[0].cause == "request" and "Panic on CPU 0" in run.serial
+    answer = lbrdump.report(run.captures[0], "--root", tmp_path)
+    assert (answer["capture"]["outcome"], answer["verdict"]["kind"]) == ("crashed", "oops")
+    assert "probably" not in answer["verdict"]["summary"]
+
+
+def test_a_restart_is_no_panic(tmp_path):
+    """xor %edi, %edi; jmp machine_restart"""
+    distance = address_of("efi", "machine_restart") - address_of("efi", LATE.function) - 7
+    code = bytes.fromhex("31ffe9") + struct.pack("<i", distance)
+    run = boot(tmp_path, "efi", Bug(LATE.function, code, 0, 0))
+    assert run.resets[0].cause == "request" and "Panic on CPU" not in run.serial
+    answer = lbrdump.report(run.captures[0], "--root", tmp_path)
+    assert (answer["capture"]["outcome"], answer["verdict"]["kind"]) == ("unclear", "reboot")

@@ -12,7 +12,7 @@ from tests.support.captures import Record
 
 LINUX, OOPS = 17, 19
 KERNEL_BASE = 1 << 24
-HAS_RESET_STATUS, PANIC_LOGGED = 2, 46
+RAM_SURVIVED, HAS_RESET_STATUS, PANIC_LOGGED = 1, 2, 46
 AMD_RESETS = {"button": 1 << 16, "shutdown": 1 << 23}
 ENDINGS = ["unknown", "reset", "exit-boot-services", "frozen", "overwritten"]
 FILTERS = {"none": 0, "kernel": 1, "user": 2, "calls": 4}
@@ -148,6 +148,8 @@ class Capture:
         head = bytearray(record.head)
         if self.reset_cause == "logged-panic":
             struct.pack_into("<I", head, 8, PANIC_LOGGED)
+        elif self.reset_cause == "ram-lost":
+            head[12] &= ~RAM_SURVIVED
         elif self.reset_cause:
             head[12] |= HAS_RESET_STATUS
             struct.pack_into("<I", head, 32, AMD_RESETS[self.reset_cause])

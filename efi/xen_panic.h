@@ -1,0 +1,11 @@
+/* Finds out whether Xen panicked. It resets five seconds later, which is more than a trace holds.
+ */
+#pragma once
+
+#include "boot/hook/memory_map.h"
+
+/* False also if no Xen is left in free RAM. */
+bool xen_has_panicked(const struct memory_map *map);
+
+/* Spoils the header of each Xen in free RAM, so that no later boot is charged with its panic. */
+void xen_forget(const struct memory_map *map);
