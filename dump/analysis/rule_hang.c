@@ -121,12 +121,16 @@ static void conclude_hang(struct finding *finding, const struct insn_info *halt,
 	/* The monitor would have caught a triple fault. */
 	bool is_no_fault =
 		board_names_another_reset(crash) || (crash->boot.flags & BOOT_IS_MONITORED);
+	/* The last-exception registers can show a trap, whose handler then ran. */
+	bool took_trap = finding->suspects.count &&
+			 (finding->suspects.items[0].info.hazard.traits & TRAIT_TRAPS);
 
 	finding->wait = interrupts == INTERRUPTS_ON
 				? strings_format(&finding->strings, "%s with interrupts on", what)
 				: what;
-	finding->may_have_met_bad_idt =
-		!is_no_fault && interrupts != INTERRUPTS_OFF && !idt_has_worked(replay, lidt);
+	finding->may_have_met_bad_idt = !is_no_fault && !took_trap &&
+					interrupts != INTERRUPTS_OFF &&
+					!idt_has_worked(replay, lidt);
 	if (finding->may_have_met_bad_idt && interrupts == INTERRUPTS_ON) {
 		if (sti)
 			suspect(finding, *sti, 70, "enabled interrupts");

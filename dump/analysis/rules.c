@@ -226,3 +226,13 @@ bool page_has_run(const struct flow *flow, const struct folded_branch *before, u
 	}
 	return false;
 }
+
+void lead_with_guess(struct finding *finding, enum cause_area area, const char *summary)
+{
+	size_t at = finding->causes.count;
+
+	LIST_ADD(finding->causes, { 0 });
+	for (; at > 0 && finding->causes.items[at - 1].is_guess; at--)
+		finding->causes.items[at] = finding->causes.items[at - 1];
+	finding->causes.items[at] = (struct cause){ area, summary, .is_guess = true };
+}

@@ -32,6 +32,9 @@ __attribute__((format(printf, 3, 4))) bool conclude(struct finding *finding, enu
 /* Concludes that the first suspect faulted. There must be one. */
 void conclude_on_first_suspect(struct finding *finding, bool is_likely);
 
+/* Puts a guessed cause before the other guesses. */
+void lead_with_guess(struct finding *finding, enum cause_area area, const char *summary);
+
 /* Adds the image's load address to the summary, if the cause is a misaligned large page. */
 void note_misaligned_image(struct finding *finding);
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "dump/analysis/caught.h"
+#include "dump/analysis/code_causes.h"
 #include "dump/analysis/frozen.h"
 #include "dump/analysis/known_functions.h"
 #include "dump/analysis/rules.h"
@@ -132,6 +133,7 @@ static void examine(struct finding *finding, const struct address_space *space)
 		examine_caught(finding, space, trace && shows_the_end(trace) ? trace : NULL);
 	else
 		examine_up_to_reset(finding, space);
+	guess_causes_from_code(finding);
 	note_emergency_restart(finding, space);
 }
 

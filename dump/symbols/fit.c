@@ -159,12 +159,22 @@ static enum fit fit_to_patch(struct code_source code, const struct sample *sampl
 	return patch->target + code.bias == sample->to ? FIT_EXACT : FIT_MISFIT;
 }
 
+/* Only an interrupt ends a halt, and its record starts at the next instruction. */
+static bool follows_halt(struct code_source code, uint64_t address)
+{
+	struct insn insn;
+
+	return decode(code, address - 1, code.binary->bits, &insn) &&
+	       insn_is(&insn, ZYDIS_MNEMONIC_HLT);
+}
+
 /* A direct branch to another target means a rebuilt file far more often than an interrupt. */
 static bool is_stale_branch(struct code_source code, const struct sample *sample)
 {
 	struct insn insn;
 
 	return sample->type == BRANCH_UNKNOWN && !sample->looks_interrupted &&
+	       !follows_halt(code, sample->from) &&
 	       decode(code, sample->from, code.binary->bits, &insn) && insn.is_direct &&
 	       !memory_resembles(code.memory, code.binary, code.bias, sample->from);
 }

@@ -82,7 +82,7 @@ def test_spin_has_both_readings(crash):
 @scenarios("hang unoptimized skylake bts")
 def test_spin_that_reloads_its_pointer_is_no_walk_through_memory(crash):
     for answer in crash.answers:
-        assert answer.kind == "hang"
+        assert answer.kind == "hang-or-fault"
         assert answer.suspects[0] in crash.function("wait_for_flag")
 
 

@@ -118,6 +118,13 @@ static bool has_overflowed(const struct x86_machine *machine, const struct x86_c
 			 &above) == X86_ALLOWED;
 }
 
+/* The zeros that follow a GDT in RAM read as empty descriptors. */
+static bool may_lie_past_gdt(const struct cpu_state *state, const struct x86_check *check)
+{
+	return check->rule == RULE_DESCRIPTOR_TYPE && check->subject == SUBJECT_GDT &&
+	       !check->value && !segment_knows(&state->segments[X86_GDTR], SEGMENT_LIMIT);
+}
+
 static const char *summary_of(struct cause_list *list, const struct insn_fault *fault,
 			      const struct cause *cause)
 {
@@ -134,6 +141,8 @@ static const char *summary_of(struct cause_list *list, const struct insn_fault *
 	else if (is_misread_frame(&fault->check))
 		remark = "; a frame looks like that if an error code or a register was left on the "
 			 "stack";
+	else if (may_lie_past_gdt(list->machine->state, &fault->check))
+		remark = "; it may lie past the GDT's limit";
 	return strings_format(strings, "%.*s%s.", (int)strlen(text) - 1, text, remark);
 }
 

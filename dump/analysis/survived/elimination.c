@@ -299,6 +299,18 @@ static bool blame_other_data(struct finding *finding, const struct window_states
 	return true;
 }
 
+/* A working kernel handles a page fault, so that alone does not explain the reset. */
+static void blame_missing_delivery(struct finding *finding)
+{
+	FOR_EACH(cause, finding->causes)
+		if (cause->area == CAUSE_IN_IDT)
+			return;
+	add_guessed_cause(finding, CAUSE_IN_IDT,
+			  "No handler ran for that fault, so probably the IDT's gates are empty, "
+			  "its limit is too small, or its base is wrong or not mapped.",
+			  NULL, NULL);
+}
+
 void blame_by_elimination(struct finding *finding, const struct window_states *states,
 			  const struct derivation *derivation)
 {
@@ -318,4 +330,7 @@ void blame_by_elimination(struct finding *finding, const struct window_states *s
 				  NULL, NULL);
 	else if (is_in_window(states, end->stack) && !is_exact(end->stack_base))
 		blame_new_stack(finding, states, derivation);
+	else if (derivation->first == FIRST_FAULT && !derivation->is_on_stack &&
+		 finding->kind == VERDICT_FAULT_IN_WINDOW)
+		blame_missing_delivery(finding);
 }

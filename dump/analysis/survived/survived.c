@@ -5,6 +5,7 @@
 #include "dump/analysis/rules.h"
 #include "dump/analysis/survived/conclusions.h"
 #include "dump/analysis/survived/elimination.h"
+#include "dump/analysis/survived/handler_balance.h"
 #include "dump/analysis/survived/ranking.h"
 #include "dump/analysis/survived/refusing_pages.h"
 
@@ -233,6 +234,20 @@ static void blame_pointers_page(struct finding *finding, const struct window_sta
 				    "its pointer");
 }
 
+static void check_iret(struct finding *finding, const struct window_states *states,
+		       const struct derivation *derivation)
+{
+	const struct window_step *end = last_step(states);
+	struct assumed_machine assumed;
+
+	if (finding->kind != VERDICT_FAULT_IN_WINDOW || !end->info ||
+	    end->insn.branch_type != BRANCH_IRET || !finding->suspects.count ||
+	    finding->suspects.items[0].info.address != end->address)
+		return;
+	assume_machine(&assumed, states, &derivation->hypothesis, end);
+	blame_unbalanced_handler(finding, &assumed.machine, end);
+}
+
 /* A fault that the rules prove comes first, then what the trace shows, and then what is supposed.
  */
 static void explain(struct finding *finding, const struct window_states *states,
@@ -275,5 +290,6 @@ void examine_survived(struct finding *finding)
 	struct derivation derivation = explain_window(&states, finding);
 
 	explain(finding, &states, &derivation);
+	check_iret(finding, &states, &derivation);
 	window_states_free(&states);
 }

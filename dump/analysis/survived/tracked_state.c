@@ -35,11 +35,6 @@ static void set_known(struct cpu_state *state, enum x86_register which, struct k
 	state->value[which] = value.bits & state->known[which];
 }
 
-static bool is_same_stack(uint64_t a, uint64_t b)
-{
-	return in_range(a, b - STACK_SPACING / 2, STACK_SPACING);
-}
-
 static struct known_bits real_value(const struct tracked_state *state, struct known_bits base,
 				    struct known_bits value)
 {

@@ -53,3 +53,9 @@ bool may_change_translations(const struct insn *insn);
 
 /* Sets those of the bits that are not known yet. */
 void assume_bits(struct cpu_state *state, enum x86_register which, uint64_t bits, uint64_t value);
+
+/* For two of the emulator's stack pointers. */
+static inline bool is_same_stack(uint64_t a, uint64_t b)
+{
+	return in_range(a, b - STACK_SPACING / 2, STACK_SPACING);
+}
