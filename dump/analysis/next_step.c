@@ -70,6 +70,32 @@ static const char *step_without_catch(const struct finding *finding, const struc
 						    : TRY_THE_MONITOR ", to record its registers";
 }
 
+/* A panic ends like a hang, and lost code like a fault. The program's file tells them apart. */
+static bool wants_file(const struct finding *finding, const struct address_space *space)
+{
+	const struct window *window = &finding->replay.window;
+	bool waits = finding->kind == VERDICT_HANG || finding->kind == VERDICT_HANG_OR_FAULT;
+
+	if (space->crash->has_kernel || space->was_image_given || space->was_kernel_given ||
+	    finding->causes.count ||
+	    !(waits || (finding->kind == VERDICT_FAULT_IN_WINDOW && !window->insns.all.count)))
+		return false;
+	return !finding->flow.trace->filter && !address_space_is_firmware(space, window->start) &&
+	       !address_space_placement_at(space, window->start);
+}
+
+static const char *step_after_reset(struct finding *finding, const struct address_space *space)
+{
+	const char *step = step_without_catch(finding, space->crash);
+
+	return wants_file(finding, space)
+		       ? strings_format(&finding->strings,
+					"give the kernel's file with --image, which would show a "
+					"panic. Failing that, %s",
+					step)
+		       : step;
+}
+
 static const char *next_step(struct finding *finding, const struct address_space *space)
 {
 	const struct crash *crash = space->crash;
@@ -90,7 +116,7 @@ static const char *next_step(struct finding *finding, const struct address_space
 	if (crash->has_harvest   ? may_have_crashed(crash->harvest.outcome, crash->harvest.reason)
 	    : source->has_notice ? may_have_crashed(source->notice.outcome, source->notice.reason)
 				 : finding->kind != VERDICT_NO_EVIDENCE)
-		return step_without_catch(finding, crash);
+		return step_after_reset(finding, space);
 	return NULL;
 }
 
