@@ -59,7 +59,8 @@ def patched(program: Path, address: int, code: bytes) -> bytes:
     raise LookupError(f"{address:#x} is not in {program}")
 
 
-def boot(folder: Path, form: str, bug: Bug, config: str = "", **options: object) -> vm.Run:
+def boot(folder: Path, form: str, bug: Bug, config: str = "", after_a_crash: str = "halt",
+         **options: object) -> vm.Run:
     victim = address_of(form, bug.function)
     if form == "efi":
         config += "loader /EFI/xen/xen.efi\nfallback /power_off.efi\ntimeout 0\n"
@@ -74,9 +75,10 @@ def boot(folder: Path, form: str, bug: Bug, config: str = "", **options: object)
                     for name in ("multiboot2", "relocator", "acpi", "mmap")},
                  **chains.grub_files("set prefix=($root)/EFI/debian\ninsmod multiboot2\n"
                                      f"multiboot2 /boot/xen.gz placeholder {OPTIONS}\n"
-                                     "module2 /EFI/xen/dom0")}
+                                     "module2 /EFI/xen/dom0", after_a_crash),
+                 **vm.payload_files("crash_reboot")}
     esp = vm.make_esp(folder / "esp", config, {**files, "EFI/xen/dom0": b"never started\n"})
-    return vm.boot(esp, folder / "out", boots=2, **options)
+    return vm.boot(esp, folder / "out", **{"boots": 2, **options})
 
 
 @dataclass
@@ -200,6 +202,13 @@ def test_a_panic_is_a_crash(tmp_path, form, cpu):
     answer = lbrdump.report(run.captures[0], "--root", tmp_path)
     assert (answer["capture"]["outcome"], answer["verdict"]["kind"]) == ("crashed", "oops")
     assert "probably" not in answer["verdict"]["summary"]
+
+
+def test_a_later_boot_is_not_charged_with_the_panic(tmp_path):
+    run = boot(tmp_path, "gz", Bug(LATE.function, b"", 0, 0), boots=3,
+               after_a_crash="chainloader /crash_reboot.efi cf9")
+    assert [reset.cause for reset in run.resets[:2]] == ["request", "request"]
+    assert [capture.name for capture in run.captures] == ["000001.lbr", "000002-unclear.lbr"]
 
 
 def test_a_restart_is_no_panic(tmp_path):
