@@ -305,10 +305,11 @@ static void blame_missing_delivery(struct finding *finding)
 	FOR_EACH(cause, finding->causes)
 		if (cause->area == CAUSE_IN_IDT)
 			return;
-	add_guessed_cause(finding, CAUSE_IN_IDT,
-			  "No handler ran for that fault, so probably the IDT's gates are empty, "
-			  "its limit is too small, or its base is wrong or not mapped.",
-			  NULL, NULL);
+	add_guessed_cause(
+		finding, CAUSE_IN_IDT,
+		"No handler ran for the exception, so probably the IDT's gates are empty, "
+		"its limit is too small, or its base is wrong or not mapped.",
+		NULL, NULL);
 }
 
 void blame_by_elimination(struct finding *finding, const struct window_states *states,
