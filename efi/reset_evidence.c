@@ -4,6 +4,7 @@
 #include "boot/trace/amd_reset.h"
 #include "efi/acpi_copy.h"
 #include "efi/harvest/startup_code.h"
+#include "efi/xen_panic.h"
 
 #define AMD_FIRST_ZEN_FAMILY 0x17
 /* ACPI specification, 5.2.9 and 5.2.3.2 */
@@ -97,6 +98,7 @@ struct reset_evidence reset_evidence_gather(const struct shim *shim, const struc
 				   .has_started_cpus = has_startup_code(shim, ram) };
 
 	evidence.log = read_logs(shim, ram, kernel->place);
+	evidence.log.has_panic |= xen_has_panicked(&shim->map);
 	evidence.ending = last_boot_ending(last, &space, ways);
 	evidence.is_other_kernel = last->boot.loader_kind != LOADER_LINUX &&
 				   !last->left_new_kernel && !kernel->place.range_size;
@@ -120,4 +122,5 @@ void reset_evidence_renew(const struct shim *shim, struct ram_reader ram)
 	for (uint64_t page = 0; (page = next_low_page(shim, page));)
 		if (holds_startup_code(ram, page))
 			write_ram(page, HEAD_OF(erased));
+	xen_forget(&shim->map);
 }

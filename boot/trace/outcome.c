@@ -13,8 +13,7 @@ static const struct explanation explanations[] = {
 	[REASON_HARVEST_ONLY] = { "it had the argument 'harvest', and so ran untraced", NULL },
 	[REASON_THREE_STRIKES] = { "tracing was left off after three crashes in a row", NULL },
 	[REASON_STRIKES_UNCOUNTED] = { "crashes cannot be counted, as RAM was lost and the ESP "
-				       "cannot "
-				       "be written",
+				       "cannot be written",
 				       "repair the ESP" },
 	[REASON_ARMING_FAILED] = { "the recorders could not be armed",
 				   "read the shim's message on the console" },
@@ -119,10 +118,9 @@ static const struct explanation explanations[] = {
 	[REASON_SLEPT_UNWATCHED] = { "sleep ended the coverage, as the OS asked to wake in "
 				     "protected mode, where the monitor cannot follow",
 				     NULL },
-	[REASON_PANIC_LOGGED] = { "Linux's log ends in a panic", NULL },
+	[REASON_PANIC_LOGGED] = { "the kernel's log ends in a panic", NULL },
 	[REASON_REQUEST_UNSEEN] = { "the trace fits a crash or a hang, and also a reboot by an "
-				    "untraced CPU "
-				    "or through a reset register in memory",
+				    "untraced CPU or through a reset register in memory",
 				    NULL },
 	[REASON_STATE_OUTDATED] = { "RAM was lost, and that boot could not write the state file",
 				    "repair the ESP" },

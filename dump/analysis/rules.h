@@ -21,6 +21,9 @@ bool rule_lost_tail(struct finding *finding);
 
 /* Whether the trace ends in a loop that the CPU most likely never left. */
 bool loop_waits(const struct replay *replay);
+/* Whether it stopped for good in the handler of a fault, and so did not just wait for other CPUs.
+ */
+bool has_given_up(const struct finding *finding);
 
 /* The summary starts with "CPU n ", and the format continues it. Returns true. */
 __attribute__((format(printf, 3, 4))) bool conclude(struct finding *finding, enum verdict_kind kind,
@@ -28,6 +31,9 @@ __attribute__((format(printf, 3, 4))) bool conclude(struct finding *finding, enu
 
 /* Concludes that the first suspect faulted. There must be one. */
 void conclude_on_first_suspect(struct finding *finding, bool is_likely);
+
+/* Puts a guessed cause before the other guesses. */
+void lead_with_guess(struct finding *finding, enum cause_area area, const char *summary);
 
 /* Adds the image's load address to the summary, if the cause is a misaligned large page. */
 void note_misaligned_image(struct finding *finding);

@@ -1,9 +1,10 @@
-"""Debian's Xen triple-faults, as xen.efi and as xen.gz under GRUB. The truth is the emulator's RIP
+"""Debian's Xen dies, as xen.efi and as xen.gz under GRUB. The truth is the emulator's RIP
 and the maps of Debian's debug package, which lbrdump is not given."""
 
 import bisect
 import gzip
 import re
+import struct
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,7 +59,8 @@ def patched(program: Path, address: int, code: bytes) -> bytes:
     raise LookupError(f"{address:#x} is not in {program}")
 
 
-def boot(folder: Path, form: str, bug: Bug, config: str = "", **options: object) -> vm.Run:
+def boot(folder: Path, form: str, bug: Bug, config: str = "", after_a_crash: str = "halt",
+         **options: object) -> vm.Run:
     victim = address_of(form, bug.function)
     if form == "efi":
         config += "loader /EFI/xen/xen.efi\nfallback /power_off.efi\ntimeout 0\n"
@@ -73,9 +75,10 @@ def boot(folder: Path, form: str, bug: Bug, config: str = "", **options: object)
                     for name in ("multiboot2", "relocator", "acpi", "mmap")},
                  **chains.grub_files("set prefix=($root)/EFI/debian\ninsmod multiboot2\n"
                                      f"multiboot2 /boot/xen.gz placeholder {OPTIONS}\n"
-                                     "module2 /EFI/xen/dom0")}
+                                     "module2 /EFI/xen/dom0", after_a_crash),
+                 **vm.payload_files("crash_reboot")}
     esp = vm.make_esp(folder / "esp", config, {**files, "EFI/xen/dom0": b"never started\n"})
-    return vm.boot(esp, folder / "out", boots=2, **options)
+    return vm.boot(esp, folder / "out", **{"boots": 2, **options})
 
 
 @dataclass
@@ -189,3 +192,30 @@ def test_a_filtered_pt_trace_has_xens_branches(tmp_path, form, program):
     assert len(branches) == 1000 and branches[-1] == truth[-1] and set(branches) <= set(truth)
     crash.check_names(answer, "pt")
     crash.check_verdict(answer)
+
+
+@pytest.mark.parametrize("form, cpu", [("efi", "alderlake"), ("gz", "zen4")], ids=["efi", "gz"])
+def test_a_panic_is_a_crash(tmp_path, form, cpu):
+    """Xen is left as it is, and panics because dom0's file holds no kernel."""
+    run = boot(tmp_path, form, Bug(LATE.function, b"", 0, 0), cpu=cpu)
+    assert run.resets[0].cause == "request" and "Panic on CPU 0" in run.serial
+    answer = lbrdump.report(run.captures[0], "--root", tmp_path)
+    assert (answer["capture"]["outcome"], answer["verdict"]["kind"]) == ("crashed", "oops")
+    assert "probably" not in answer["verdict"]["summary"]
+
+
+def test_a_later_boot_is_not_charged_with_the_panic(tmp_path):
+    run = boot(tmp_path, "gz", Bug(LATE.function, b"", 0, 0), boots=3,
+               after_a_crash="chainloader /crash_reboot.efi cf9")
+    assert [reset.cause for reset in run.resets[:2]] == ["request", "request"]
+    assert [capture.name for capture in run.captures] == ["000001.lbr", "000002-unclear.lbr"]
+
+
+def test_a_restart_is_no_panic(tmp_path):
+    """xor %edi, %edi; jmp machine_restart"""
+    distance = address_of("efi", "machine_restart") - address_of("efi", LATE.function) - 7
+    code = bytes.fromhex("31ffe9") + struct.pack("<i", distance)
+    run = boot(tmp_path, "efi", Bug(LATE.function, code, 0, 0))
+    assert run.resets[0].cause == "request" and "Panic on CPU" not in run.serial
+    answer = lbrdump.report(run.captures[0], "--root", tmp_path)
+    assert (answer["capture"]["outcome"], answer["verdict"]["kind"]) == ("unclear", "reboot")
