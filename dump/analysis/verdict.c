@@ -226,6 +226,15 @@ static bool had_to_fault(const struct finding *finding)
 	return false;
 }
 
+/* A healthy CPU that the reset stopped in mid-run has no such instruction in its trace. */
+static bool has_traced_cause(const struct finding *finding)
+{
+	FOR_EACH(cause, finding->causes)
+		if (cause->has_setter)
+			return true;
+	return false;
+}
+
 /* Of the CPUs that waited, one that is not simply idle tells more. */
 static unsigned weight_of_wait(const struct finding *finding)
 {
@@ -248,7 +257,8 @@ static unsigned weight_of(const struct finding *finding)
 	if (finding->is_recorded || finding->cpu->caught.kind)
 		return (VERDICT_MONITOR_FAULT + 1) * WEIGHT_OF_A_KIND;
 	if (finding->is_guess)
-		return VERDICT_FAULT_IN_WINDOW * WEIGHT_OF_A_KIND + SCORE_NOTABLE;
+		return VERDICT_FAULT_IN_WINDOW * WEIGHT_OF_A_KIND +
+		       (has_traced_cause(finding) ? SCORE_STRONG - 1 : SCORE_NOTABLE);
 	if (finding->kind == VERDICT_HANG)
 		return VERDICT_HANG * WEIGHT_OF_A_KIND + weight_of_wait(finding);
 	return finding->kind * WEIGHT_OF_A_KIND +
