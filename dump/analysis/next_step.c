@@ -107,7 +107,7 @@ static const char *next_step(struct finding *finding, const struct address_space
 
 	if (has_firm_cause(finding) || source_is_foreign(source) || crash_is_live(crash))
 		return NULL;
-	if (finding->kind == VERDICT_OOPS)
+	if (finding->kind == VERDICT_OOPS || crash->harvest.reason == REASON_PANIC_LOGGED)
 		return step_after_panic(finding, crash);
 	if (finding->kind == VERDICT_REBOOT && !finding->is_guess)
 		return crash->harvest.outcome == OUTCOME_UNCLEAR && !finding->is_noted &&
