@@ -47,7 +47,8 @@ enum catch_obstacle catching_launch(struct shim *shim, const struct recorders *r
 {
 	if (!context)
 		return CATCH_NO_MEMORY;
-	/* If the boot gets no further than this, the next one finds it and leaves the monitor out.
+	/*
+	 * If the boot gets no further than this, the next one finds it and leaves the monitor out.
 	 */
 	shim_note_state(shim, OUTCOME_UNTRACED, REASON_MONITOR_STARTING);
 	enum catch_obstacle obstacle = monitor_start(shim, recorders, context);

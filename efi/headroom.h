@@ -7,7 +7,8 @@
 
 #include "boot/hook/memory_map.h"
 
-/* Takes a few MiB at most, which the OS gets back with the firmware's own. A failure is harmless.
+/*
+ * Takes a few MiB at most, which the OS gets back with the firmware's own. A failure is harmless.
  */
 void headroom_reserve(struct memory_map *map);
 void headroom_release(void);

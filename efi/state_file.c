@@ -37,7 +37,8 @@ bool state_file_is_outdated(const struct volume *volume)
 
 	if (on_esp)
 		return on_esp == in_variable;
-	/* No boot can have left a file on a read-only or full ESP, so its absence proves nothing.
+	/*
+	 * No boot can have left a file on a read-only or full ESP, so its absence proves nothing.
 	 */
 	return EFI_ERROR(volume_measure(volume, &room)) || room.free < STATE_FILE_SIZE;
 }

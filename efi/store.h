@@ -18,8 +18,8 @@ struct store_request {
 	uint64_t limit;     /* for all captures together */
 	bool is_published;  /* so that it is still in memory if it cannot be saved */
 	bool saves_memory;  /* the private records too */
-	bool is_in_nvram; /* where an earlier boot left it, and where it stays if it cannot be saved
-			   */
+	/* An earlier boot left it in NVRAM, where it stays if it cannot be saved. */
+	bool is_in_nvram;
 };
 
 /* The highest numbers among the saved captures, or 0. */

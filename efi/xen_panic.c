@@ -7,7 +7,8 @@
 #include "boot/hook/guard.h"
 #include "boot/trace/hw.h"
 
-/* Xen's code starts at such a multiple below 4 GiB, with the headers of both multiboot protocols.
+/*
+ * Xen's code starts at such a multiple below 4 GiB, with the headers of both multiboot protocols.
  */
 #define XEN_ALIGNMENT MIB(2)
 #define XEN_LIMIT BIT64(32)

@@ -1,4 +1,5 @@
-/* Finds out whether Xen panicked. It resets five seconds later, which is more than a trace holds.
+/*
+ * Finds out whether Xen panicked. It resets five seconds later, which is more than a trace holds.
  */
 #pragma once
 

@@ -83,7 +83,8 @@ static void note_in_slot(const struct traced_cpu *cpu)
 
 static void settle_once(struct traced_cpu *cpu)
 {
-	/* On Broadwell, KVM's VMXON stops PT. Its ring must not pass for the way to a later oops.
+	/*
+	 * On Broadwell, KVM's VMXON stops PT. Its ring must not pass for the way to a later oops.
 	 */
 	if ((cpu->recorders.running & RECORDER_PT) && !pt_is_running())
 		cpu->failed |= RECORDER_PT;

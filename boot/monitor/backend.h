@@ -33,9 +33,9 @@ struct port_access {
 /* Only the fields that the reason calls for are valid. Events come without `ip` and `sp`. */
 struct guest_exit {
 	enum exit_reason reason;
-	uint64_t code;       /* the vendor's own */
-	bool has_lost_state; /* a shutdown has left only the registers that the monitor saves itself
-			      */
+	uint64_t code; /* the vendor's own */
+	/* A shutdown has left only the registers that the monitor saves itself. */
+	bool has_lost_state;
 	bool was_delivering;
 	struct x86_event delivering; /* a #PF has the guest's CR2 as its address */
 	struct x86_event exception;
@@ -60,7 +60,8 @@ struct vcpu {
 struct backend {
 	const struct map_format *nested_format;
 
-	/* Called once, before the rest. It makes the bitmaps, with the back end's own intercepts.
+	/*
+	 * Called once, before the rest. It makes the bitmaps, with the back end's own intercepts.
 	 */
 	bool (*prepare)(struct page_pool *pool);
 	void (*intercept_msr)(uint32_t msr);

@@ -47,7 +47,8 @@ static inline void local_apic_end_interrupts(uint64_t base)
 /* Does what INIT does, except that no write can withdraw an interrupt that is still requested. */
 static inline void local_apic_reset(uint64_t base)
 {
-	/* The timer, LINT0, LINT1 and errors, then counters, heat and CMCI, which an APIC may lack.
+	/*
+	 * The timer, LINT0, LINT1 and errors, then counters, heat and CMCI, which an APIC may lack.
 	 */
 	static const uint16_t lvt[] = { APIC_TIMER, 0x350, 0x360, 0x370, 0x340, 0x330, 0x2f0 };
 	uint8_t last_entry = (uint8_t)(local_apic_read(base, APIC_VERSION) >> 16);

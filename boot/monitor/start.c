@@ -111,7 +111,8 @@ static void install_trampoline(const struct monitor_setup *setup, struct idt_poi
 		apic_ids[i] = setup->cpus[i].caught.identity.apic_id;
 }
 
-/* The guest gets one spare page in place of each of the monitor's, so a stray write does no harm.
+/*
+ * The guest gets one spare page in place of each of the monitor's, so a stray write does no harm.
  */
 static bool hide(struct memory_extent extent, const void *spare)
 {

@@ -1,4 +1,5 @@
-/* Turns VMX on and off, and sets the controls (SDM vol. 3C, "Virtual Machine Control Structures").
+/*
+ * Turns VMX on and off, and sets the controls (SDM vol. 3C, "Virtual Machine Control Structures").
  */
 #include "boot/monitor/registers.h"
 #include "boot/monitor/vmx_ept.h"

@@ -1,4 +1,5 @@
-/* The capture's records of the tables that a crash left in RAM, as docs/formats.md specifies them.
+/*
+ * The capture's records of the tables that a crash left in RAM, as docs/formats.md specifies them.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* Segment descriptors, gates and the TSS, and the checks on a selector (SDM vol. 3A, ch. 3 and 5).
+/*
+ * Segment descriptors, gates and the TSS, and the checks on a selector (SDM vol. 3A, ch. 3 and 5).
  */
 #pragma once
 

@@ -16,7 +16,8 @@ static const struct oops *oops_of(const struct crash *crash, const struct cpu *c
 		       : NULL;
 }
 
-/* Counts the branches before the fault, or through the call to panic. 0 if the trace has neither.
+/*
+ * Counts the branches before the fault, or through the call to panic. 0 if the trace has neither.
  */
 static size_t branches_before(const struct trace *trace, const struct oops *oops)
 {
@@ -133,7 +134,8 @@ static uint64_t blame_call(struct finding *finding, const struct oops *oops, con
 				? folded->from
 				: address_space_call_before(finding->replay.space, ip, 64);
 
-	/* After a call that never returns, `ip` may be in the next function, but `ip - 1` is not.
+	/*
+	 * After a call that never returns, `ip` may be in the next function, but `ip - 1` is not.
 	 */
 	call = call ? call : ip - 1;
 	suspect(finding, insn_info_at(finding->replay.space, call, 64), 100, reason);

@@ -1,4 +1,5 @@
-/* Frames that pile up until the stack ends: recursion, nested interrupts, and handlers that fault.
+/*
+ * Frames that pile up until the stack ends: recursion, nested interrupts, and handlers that fault.
  */
 #include "dump/analysis/entry_kind.h"
 #include "dump/analysis/rules.h"
@@ -23,7 +24,8 @@ static size_t count_frames_from(const struct flow *flow, uint64_t address)
 	return count;
 }
 
-/* Of the calls in the newest frames, finds the one that is open most often, and its newest frame.
+/*
+ * Of the calls in the newest frames, finds the one that is open most often, and its newest frame.
  */
 static size_t find_recursive_frame(const struct flow *flow, size_t *rounds)
 {
@@ -79,7 +81,8 @@ static size_t frames_in_a_round(const struct flow *flow, size_t newest)
 	return newest - previous;
 }
 
-/* The distance between return addresses in the replay, or 0 if it lost track of the stack pointer.
+/*
+ * The distance between return addresses in the replay, or 0 if it lost track of the stack pointer.
  */
 static uint64_t size_of_round(const struct replay *replay, size_t newest)
 {

@@ -209,7 +209,8 @@ bool rule_waiting_panic(struct finding *finding)
 	if (is_xen_halt(end) && may_be_xens_panic(finding))
 		return conclude_on_xen(
 			finding, "halted the machine, as it does after a panic with 'noreboot'");
-	/* Linux counts in this loop only until it has calibrated the TSC, before other CPUs start.
+	/*
+	 * Linux counts in this loop only until it has calibrated the TSC, before other CPUs start.
 	 */
 	if (!end.symbol || strcmp(end.symbol, "delay_loop") != 0 || !loop_waits(replay) ||
 	    board_shows_triple_fault(replay->space->crash))

@@ -55,7 +55,8 @@ static bool is_likely(const struct replay *replay, const struct insn_info *last)
 		       top_score_before(replay, NULL) < SCORE_NOTABLE;
 	if (state == RETURN_AT_RISK || state == RETURN_UNBALANCED)
 		return !first_insn_with(insns, TRAIT_FOLLOWS_POINTER);
-	/* A long copy pushes the call out of the trace, so the return address cannot be followed.
+	/*
+	 * A long copy pushes the call out of the trace, so the return address cannot be followed.
 	 */
 	return state == RETURN_UNKNOWN && (replay->recent_traits & TRAIT_STORES) &&
 	       !first_insn_with(insns, TRAIT_FOLLOWS_POINTER) &&

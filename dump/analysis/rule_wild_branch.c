@@ -22,7 +22,8 @@ static const char *why_bytes_are_no_code(const struct replay *replay,
 	struct window window;
 	struct insn insn;
 
-	/* Firmware may have reused the memory, so trust it only if the branch's own code survived.
+	/*
+	 * Firmware may have reused the memory, so trust it only if the branch's own code survived.
 	 */
 	if (saved.size &&
 	    address_space_decode(replay->space, folded->from, 64, &insn) == CODE_MEMORY) {

@@ -21,7 +21,8 @@ bool rule_lost_tail(struct finding *finding);
 
 /* Whether the trace ends in a loop that the CPU most likely never left. */
 bool loop_waits(const struct replay *replay);
-/* Whether it stopped for good in the handler of a fault, and so did not just wait for other CPUs.
+/*
+ * Whether it stopped for good in the handler of a fault, and so did not just wait for other CPUs.
  */
 bool has_given_up(const struct finding *finding);
 

@@ -70,8 +70,8 @@ struct pt_data {
 	struct pt_settings armed;
 	bool may_compress_returns, has_linear_addresses, is_placed_by_search;
 	enum cpu_likeness likeness;
-	bool is_scouted_in_part; /* for that likeness, files are tested against little or none of it
-				  */
+	/* Because of that likeness, files are tested against little or none of this trace. */
+	bool is_scouted_in_part;
 	/* Filled in by pt_decode() */
 	size_t decoded_from, listed_from; /* offsets */
 	uint64_t skipped_count;           /* of the branches between those two */

@@ -1,4 +1,5 @@
-/* Reads the records of the dead machine's state: registers, the monitor's catch and saved memory.
+/*
+ * Reads the records of the dead machine's state: registers, the monitor's catch and saved memory.
  */
 #pragma once
 

@@ -3,6 +3,7 @@
 
 #include "dump/capture/crash.h"
 
-/* Adds to `crash->code` what each CPU's page tables map at its RIP, branches and return addresses.
+/*
+ * Adds to `crash->code` what each CPU's page tables map at its RIP, branches and return addresses.
  */
 void map_saved_code(struct crash *crash);

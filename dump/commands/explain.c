@@ -28,7 +28,8 @@ static enum exit_status explain(const struct options *options, struct source_req
 	return status;
 }
 
-/* When this machine's last crash was asked for, says if the newest capture is damaged or unclear.
+/*
+ * When this machine's last crash was asked for, says if the newest capture is damaged or unclear.
  */
 static void remark_on_newest_capture(struct source_request source)
 {

@@ -1,4 +1,5 @@
-/* The entries of --calls: calls, tail calls, interrupts, and returns to callers that are unknown.
+/*
+ * The entries of --calls: calls, tail calls, interrupts, and returns to callers that are unknown.
  */
 #pragma once
 

@@ -193,7 +193,8 @@ static enum stack_effect follow_iret(struct call_stack *stack, const struct fold
 	return stack->frames.count ? STACK_UNCHANGED : STACK_LEFT;
 }
 
-/* An abort undoes the calls and returns of its transaction, and it is not known which those were.
+/*
+ * An abort undoes the calls and returns of its transaction, and it is not known which those were.
  */
 static enum stack_effect follow_abort(struct call_stack *stack, const struct folded_branch *folded)
 {

@@ -79,7 +79,8 @@ struct entry_code entry_code_find(const struct address_space *space)
 			    span_of(binary->file.contents.data, binary->file.contents.size),
 			    &entry))
 			continue;
-		/* A higher-half kernel gives its entry by the link address or by the load address.
+		/*
+		 * A higher-half kernel gives its entry by the link address or by the load address.
 		 */
 		if (placement_range_at(placement, entry + placement->bias))
 			entry += placement->bias;

@@ -137,7 +137,8 @@ static void add_block(struct loop *loop, struct data_flow *data_flow,
 	}
 }
 
-/* One branch back into its own basic block counts as a loop, since older AMD CPUs record only one.
+/*
+ * One branch back into its own basic block counts as a loop, since older AMD CPUs record only one.
  */
 static bool find_single_round(struct basic_block *block, const struct address_space *space,
 			      const struct flow *flow)

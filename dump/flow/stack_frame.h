@@ -16,7 +16,7 @@ struct stack_frame {
 	uint64_t return_address; /* 0 if it was traced */
 	enum frame_source source;
 	bool is_interrupt;
-	bool is_exception; /* if so, the flags on the stack show that it was no device's interrupt
-			    */
+	/* The flags on the stack show that this interrupt came from no device. */
+	bool is_exception;
 	bool is_uncertain; /* PT may have been decoded wrongly there */
 };

@@ -74,7 +74,8 @@ static bool read_device_path(struct span path, struct strings *strings, struct l
 
 bool load_option_parse(struct span bytes, struct strings *strings, struct load_option *option)
 {
-	/* libefiboot reads a description up to its terminator, even past the size that it is given.
+	/*
+	 * libefiboot reads a description up to its terminator, even past the size that it is given.
 	 */
 	efi_load_option *padded = xcalloc(bytes.size + 2 * sizeof(uint16_t), 1);
 	unsigned char *data;

@@ -48,7 +48,8 @@ struct debug_info {
 	struct pair_map unit_numbers; /* root DIE offset -> index in `units` plus one */
 };
 
-/* A function that the linker has discarded keeps its ranges, from 0 up, where they overlap others.
+/*
+ * A function that the linker has discarded keeps its ranges, from 0 up, where they overlap others.
  */
 static uint64_t start_of_code(const struct elf_file *file)
 {

@@ -374,7 +374,8 @@ bool score_refutes(struct score score)
 	if (!score.lacks_code && (tally_refutes(score.all, memory_agrees) ||
 				  tally_refutes(score.recent, memory_agrees) || score.last_misfits))
 		return true;
-	/* A direct branch stays within one program, so the file lacks a part of the one that ran.
+	/*
+	 * A direct branch stays within one program, so the file lacks a part of the one that ran.
 	 */
 	if (score.entries_from_nowhere && !score.recent.exact)
 		return true;

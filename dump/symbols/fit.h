@@ -1,4 +1,5 @@
-/* Tests code against the recorded branches: each must leave from an instruction that can take it.
+/*
+ * Tests code against the recorded branches: each must leave from an instruction that can take it.
  */
 #pragma once
 
@@ -11,10 +12,10 @@
 enum fit {
 	FIT_NO_CODE,
 	FIT_MISFIT,
-	FIT_INTERRUPT, /* possible only as an interrupt or exception, which any instruction can take
-			*/
-	FIT_POSSIBLE,  /* a return or an indirect branch, or a site that Linux patches */
-	FIT_EXACT,     /* a direct branch with that very target */
+	/* Possible only as an interrupt or exception, which any instruction can take. */
+	FIT_INTERRUPT,
+	FIT_POSSIBLE, /* a return or an indirect branch, or a site that Linux patches */
+	FIT_EXACT,    /* a direct branch with that very target */
 };
 
 enum fit fit_to_memory(const struct memory_copy *memory, const struct sample *sample);
@@ -28,11 +29,11 @@ struct score {
 	struct tally all, recent;
 	bool lacks_code; /* the file has no code, so only calls can be checked */
 	bool last_misfits;
-	unsigned exact_targets; /* distinct: a table of jumps to one place is the same in every file
-				 */
-	unsigned exact_calls;   /* from one function to another */
-	unsigned landings;  /* distinct targets that start a symbol or the program, or follow a call
-			     */
+	/* Each counts once: a table of jumps to one place is the same in every file. */
+	unsigned exact_targets;
+	unsigned exact_calls; /* from one function to another */
+	/* Distinct targets that start a symbol or the program, or follow a call. */
+	unsigned landings;
 	unsigned crossings; /* from one symbol to another, where the file has no code to check */
 	unsigned blind_targets, blind_landings; /* the same for PT targets without code */
 	unsigned entries_from_nowhere; /* recent direct branches into it, from no known image */

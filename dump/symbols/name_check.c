@@ -237,7 +237,8 @@ static enum name_trust judge_by_neighbours(const struct name_check *check,
 		       : NAME_UNCHECKED;
 }
 
-/* Once code is known to have moved, any number of calls may hit other functions' starts by chance.
+/*
+ * Once code is known to have moved, any number of calls may hit other functions' starts by chance.
  */
 enum name_trust name_check_at(const struct name_check *check, const struct symbol *symbol,
 			      uint64_t address)

@@ -88,7 +88,8 @@ static void consider(struct lister *lister, const FTSENT *entry)
 		 { strings_format(&lister->library->strings, "%s", entry->fts_path), kind });
 }
 
-/* The files of /proc claim to be empty. Reading one can block, and /proc/kmsg loses what is read.
+/*
+ * The files of /proc claim to be empty. Reading one can block, and /proc/kmsg loses what is read.
  */
 static bool is_stored_file(const struct stat *status)
 {

@@ -1,4 +1,5 @@
-/* Places a file where a board's record gives the CPUs' RIPs, and there is no branch or saved code.
+/*
+ * Places a file where a board's record gives the CPUs' RIPs, and there is no branch or saved code.
  */
 #pragma once
 

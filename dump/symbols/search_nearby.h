@@ -8,7 +8,8 @@
 void search_nearby_programs(struct library *library, const struct evidence *evidence,
 			    struct placements *found, struct strings *warnings);
 
-/* For when no vmlinuz is to be had: a System.map, or a vmlinux of another name. False if none fits.
+/*
+ * For when no vmlinuz is to be had: a System.map, or a vmlinux of another name. False if none fits.
  */
 bool search_nearby_linux(struct library *library, const struct evidence *evidence,
 			 struct placements *found, struct strings *warnings);

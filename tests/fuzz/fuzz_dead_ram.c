@@ -1,4 +1,5 @@
-/* Damaged RAM, through the shim's search for tables and Linux's log, and then through the report.
+/*
+ * Damaged RAM, through the shim's search for tables and Linux's log, and then through the report.
  */
 #include <stdlib.h>
 

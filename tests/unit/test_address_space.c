@@ -1,4 +1,5 @@
-/* The walk through a crashed kernel's page tables, laid out as Intel's SDM has them (vol. 3, 4.5).
+/*
+ * The walk through a crashed kernel's page tables, laid out as Intel's SDM has them (vol. 3, 4.5).
  */
 #include "efi/harvest/virtual_memory.h"
 #include "tests/unit/check.h"

@@ -75,7 +75,8 @@ static struct branch_list eight_times(struct branch branch)
 
 TEST(the_code_under_the_last_branches_shows_how_they_end)
 {
-	/* Each is entered by a return, and its last two bytes may be a loop that fills the trace.
+	/*
+	 * Each is entered by a return, and its last two bytes may be a loop that fills the trace.
 	 */
 	static const struct {
 		struct span code;

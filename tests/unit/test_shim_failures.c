@@ -95,7 +95,8 @@ static void check_boot(struct setup setup, const struct result *seen)
 	CHECK(is_stuck || !(seen->recorders_in_os & RECORDER_BTS));
 	CHECK(is_as_usual || new_lines(seen) > 0 || setup.is_before_boot_options ||
 	      is_one_of(seen->failed, "StartImage "));
-	/* Without the region or the memory map, a crash is unclear, and another program starts.
+	/*
+	 * Without the region or the memory map, a crash is unclear, and another program starts.
 	 */
 	CHECK(new_lines(seen) <= MOST_NEW_LINES || setup.failure == FAILS_FOR_GOOD ||
 	      !seen->had_config ||

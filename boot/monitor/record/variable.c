@@ -34,7 +34,8 @@ static bool is_in_runtime_code(const struct catch_context *context, uint64_t lin
 	return memory_ranges_reach(&context->runtime_code, linear);
 }
 
-/* Runtime services are not reentrant, and one that was interrupted may be halfway through a write.
+/*
+ * Runtime services are not reentrant, and one that was interrupted may be halfway through a write.
  */
 static bool any_cpu_is_in_firmware(const struct catch_records *records)
 {

@@ -50,7 +50,8 @@ static bool is_empty(const struct x86_check *check)
 					  : check->rule == RULE_GATE_EMPTY;
 }
 
-/* The decisive bits among `bits` of a store of 8 bytes or fewer, which sees the field at `seen_at`.
+/*
+ * The decisive bits among `bits` of a store of 8 bytes or fewer, which sees the field at `seen_at`.
  */
 static uint64_t decisive_in_store(const struct watched_field *field,
 				  const struct state_write *write, uint64_t seen_at, uint64_t bits)
@@ -172,7 +173,8 @@ static void clear_load(struct setter_query *query)
 	query->is_load_cleared = true;
 }
 
-/* A descriptor that the table was built with is valid for some use, so the selector may be wrong.
+/*
+ * A descriptor that the table was built with is valid for some use, so the selector may be wrong.
  */
 static bool excuses_store(const struct setter_query *query, const struct state_write *write)
 {

@@ -147,8 +147,8 @@ struct older_search {
 	struct pair_map indices; /* of `blocks`, from 1 */
 	LIST(struct block_writes) blocks;
 	size_t count;
-	bool ends_unplaced; /* the same of all the blocks so far, so another such store adds nothing
-			     */
+	/* The same of all the blocks so far, so another such store adds nothing. */
+	bool ends_unplaced;
 };
 
 static void keep_write(void *context, const struct state_write *write)

@@ -4,7 +4,8 @@
 #include "dump/analysis/finding.h"
 #include "dump/x86/fault/result.h"
 
-/* `faults` has one item for each of `causes`. The trace is followed up to the instruction at `ip`.
+/*
+ * `faults` has one item for each of `causes`. The trace is followed up to the instruction at `ip`.
  */
 void find_setters(struct finding *finding, const struct address_space *space,
 		  const struct x86_machine *machine, uint64_t ip, const struct insn_fault *faults,

@@ -59,7 +59,8 @@ static void begin(struct assumed_machine *result, const struct window_states *st
 		assume_long_mode(&result->state);
 }
 
-/* The assumed run has the firmware's bits in whatever it wrote back, so these come from the other.
+/*
+ * The assumed run has the firmware's bits in whatever it wrote back, so these come from the other.
  */
 static void take_proven_controls(struct cpu_state *state, const struct window_step *step)
 {
@@ -105,7 +106,8 @@ static void assume_mode(struct assumed_machine *assumed, const struct window_sta
 	if (step->bits == 64)
 		assume_long_mode(state);
 	assume_bits(state, X86_CR0, CR0_PE, step->bits > 16 ? CR0_PE : 0);
-	/* In 32-bit code, tables of long mode are more often those of before or after than in use.
+	/*
+	 * In 32-bit code, tables of long mode are more often those of before or after than in use.
 	 */
 	assume_bits(state, X86_CR0, CR0_PG,
 		    in_range(levels, 2, 2) && step->bits > 16 &&
@@ -172,7 +174,8 @@ static void assume_table(struct segment_register *table, struct table_choice cho
 	table->known |= SEGMENT_LIMIT;
 }
 
-/* By its physical address if that is known, since the CPU read it when the tables still mapped it.
+/*
+ * By its physical address if that is known, since the CPU read it when the tables still mapped it.
  */
 static bool read_descriptor(const struct assumed_machine *assumed, const struct record_table *gdt,
 			    uint16_t selector, struct segment_register *segment)

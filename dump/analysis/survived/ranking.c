@@ -47,7 +47,8 @@ struct derivation explain_window(const struct window_states *states, const struc
 							    idts.all[i / roots.count % idts.count],
 							    gdts.all[i / roots.count / idts.count],
 							    earlier_root, CONTROLS_USUAL });
-		/* Only a fault that must strike is a reason to doubt the likeliest tables this far.
+		/*
+		 * Only a fault that must strike is a reason to doubt the likeliest tables this far.
 		 */
 		bool is_far_fetched = each.first != FIRST_FAULT && (finding->kind == VERDICT_HANG ||
 								    each.hypothesis.idt.is_alias ||

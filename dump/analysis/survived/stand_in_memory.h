@@ -21,7 +21,8 @@ struct stand_in_memory {
 	bool is_user;
 };
 
-/* Puts the stack on a page of its own, at that offset from a multiple of 16. False in rarer modes.
+/*
+ * Puts the stack on a page of its own, at that offset from a multiple of 16. False in rarer modes.
  */
 bool stand_in_stack(struct stand_in_memory *memory, struct cpu_state *state,
 		    const struct emu_state *emu, unsigned misalignment);

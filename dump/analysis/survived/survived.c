@@ -248,7 +248,8 @@ static void check_iret(struct finding *finding, const struct window_states *stat
 	blame_unbalanced_handler(finding, &assumed.machine, end);
 }
 
-/* A fault that the rules prove comes first, then what the trace shows, and then what is supposed.
+/*
+ * A fault that the rules prove comes first, then what the trace shows, and then what is supposed.
  */
 static void explain(struct finding *finding, const struct window_states *states,
 		    const struct derivation *derivation)

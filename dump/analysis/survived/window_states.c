@@ -29,7 +29,8 @@ static bool read_gate(const struct crash *crash, uint64_t physical, unsigned bit
 	return true;
 }
 
-/* A run of gates is that of the exceptions. A few alone give the start only in a page of its own.
+/*
+ * A run of gates is that of the exceptions. A few alone give the start only in a page of its own.
  */
 bool idt_start(const struct crash *crash, const struct record_table *idt, unsigned bits,
 	       uint64_t *physical)
@@ -112,7 +113,8 @@ static void follow_branch(struct follower *follower, size_t index)
 		for (size_t i = 0; i < follower->block.count; i++)
 			execute(follower, i, index);
 	} else if (!index && branch->type != BRANCH_INTERRUPT) {
-		/* No record shows what ran before the oldest branch, but it does show the branch.
+		/*
+		 * No record shows what ran before the oldest branch, but it does show the branch.
 		 */
 		struct insn insn;
 

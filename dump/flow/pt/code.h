@@ -59,11 +59,11 @@ struct code_cache {
 	uint32_t recent[RECENT_BLOCKS]; /* blocks, by a hash of the address */
 	struct block *previous;         /* what code_block() returned last, or NULL */
 	struct precedents precedents;
-	size_t table_load_count; /* of the decoded loads of a descriptor table or control register
-				  */
-	uint32_t generation;     /* odd before Linux has applied its alternatives, and even after */
-	uint32_t epoch;          /* counts the times that the code may have changed */
-	uint8_t watched_traits;  /* with BLOCK_STARTS_SITE while Linux applies its alternatives */
+	/* Counts the decoded loads of a descriptor table or control register. */
+	size_t table_load_count;
+	uint32_t generation;    /* odd before Linux has applied its alternatives, and even after */
+	uint32_t epoch;         /* counts the times that the code may have changed */
+	uint8_t watched_traits; /* with BLOCK_STARTS_SITE while Linux applies its alternatives */
 };
 
 static inline unsigned code_variant(const struct code_cache *code,

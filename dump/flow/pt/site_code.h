@@ -1,4 +1,5 @@
-/* The bytes of a place that Linux patches: in the file, in saved memory, and as Linux makes them.
+/*
+ * The bytes of a place that Linux patches: in the file, in saved memory, and as Linux makes them.
  */
 #pragma once
 

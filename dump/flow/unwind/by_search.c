@@ -30,7 +30,8 @@ static bool lies_in_function(const struct address_space *space, uint64_t entry, 
 	return start ? start == function_start(space, entry) : address - entry < LARGEST_FUNCTION;
 }
 
-/* Whether the function at `entry` holds the address, or may end with a jump to the one that does.
+/*
+ * Whether the function at `entry` holds the address, or may end with a jump to the one that does.
  */
 static bool leads_to(const struct unwinder *unwinder, uint64_t entry, uint64_t address)
 {

@@ -1,4 +1,5 @@
-/* Finds the callers on a saved stack: by ORC, by DWARF CFI, by frame pointers, or else by a scan.
+/*
+ * Finds the callers on a saved stack: by ORC, by DWARF CFI, by frame pointers, or else by a scan.
  */
 #pragma once
 

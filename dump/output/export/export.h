@@ -60,7 +60,8 @@ void export_free(struct export *export);
 
 /* For the writers */
 
-/* `number` counts from 1. It is 0 for an older branch, which tells only of the calls that are open.
+/*
+ * `number` counts from 1. It is 0 for an older branch, which tells only of the calls that are open.
  */
 typedef void branch_taker(void *context, const struct trace_branch *branch, uint64_t number);
 void part_replay(struct part *part, branch_taker *take, void *context);

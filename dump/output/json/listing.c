@@ -90,7 +90,8 @@ void json_add_listings(struct json_listings *listings, const struct trace *trace
 {
 	struct json *json = listings->json;
 	const struct listing *branches = add_array(listings, trace, false);
-	/* If no older PT was decoded for the listing, the first pass has counted what it skipped.
+	/*
+	 * If no older PT was decoded for the listing, the first pass has counted what it skipped.
 	 */
 	uint64_t older = branches->first + (branches->older_size ? 0 : trace->pt.skipped_count);
 	size_t undecoded = !listing_stops_short(branches) ? 0

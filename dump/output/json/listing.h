@@ -11,7 +11,8 @@ struct json_listings {
 	struct json *json;
 	const struct address_space *space;
 	struct detail detail;
-	/* Each place is encoded once: a long trace has few addresses, and DWARF lookups are slow.
+	/*
+	 * Each place is encoded once: a long trace has few addresses, and DWARF lookups are slow.
 	 */
 	struct pair_map place_numbers;
 	struct strings places;

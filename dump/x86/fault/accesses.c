@@ -113,7 +113,8 @@ static bool check_segment(struct trial *trial, struct location at, unsigned size
 	if (!has_real_segments(trial->state) &&
 	    segment_knows(segment, SEGMENT_SELECTOR | SEGMENT_ATTRIBUTES)) {
 		trial->check->segment = at.segment;
-		/* A segment that was loaded in real mode stays usable, even with a selector of 0.
+		/*
+		 * A segment that was loaded in real mode stays usable, even with a selector of 0.
 		 */
 		if (selector_is_null(segment->selector) && !(segment->attributes & SEGMENT_PRESENT))
 			return trial_fail(trial, VECTOR_GP, CULPRIT_REGISTERS,

@@ -1,4 +1,5 @@
-/* Whether an instruction exists on this CPU, is switched on, and may run at this privilege level.
+/*
+ * Whether an instruction exists on this CPU, is switched on, and may run at this privilege level.
  */
 #pragma once
 

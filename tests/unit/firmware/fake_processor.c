@@ -84,7 +84,8 @@ bool guarded_wrmsr(uint32_t msr, uint64_t value)
 	return counted_wrmsr(msr, value);
 }
 
-/* Of the program's memory there is one page: returns, and after the last branch what it did next.
+/*
+ * Of the program's memory there is one page: returns, and after the last branch what it did next.
  */
 bool guarded_copy(void *to, uint64_t from, size_t size)
 {
