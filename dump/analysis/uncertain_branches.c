@@ -47,8 +47,11 @@ void note_uncertain_branches(struct finding *finding)
 		is_decisive |= call->doubts && is_named(finding, call);
 	}
 	if (has_any)
-		strings_format(&finding->unknowns, "whether the branches marked uncertain were "
-						   "taken (PT's packets fit other code there too)");
+		strings_format(&finding->unknowns,
+			       "whether the branches marked uncertain were taken (%s)",
+			       flow->trace->pt.doubtful_size
+				       ? "their packets may be older ones that the ring still held"
+				       : "PT's packets fit other code there too");
 	if (!is_decisive)
 		return;
 	/* The kernel's own record of an oops stands, whichever way led to it. */

@@ -77,8 +77,7 @@ static void add_caveats(struct finding *finding)
 		strings_format(
 			&finding->unknowns, "the last branches, %s",
 			trace->pt.doubtful_size
-				? "as PT's write position was lost, and the trace is cut where it "
-				  "stops fitting"
+				? "as PT's write position was lost"
 				: "as a reset drops the packets that are still inside the CPU");
 	else if (trace->tail_uncertain)
 		strings_format(&finding->unknowns, "whether BTS's newest records reached RAM (no "

@@ -28,7 +28,7 @@ enum gap {
 
 /* Why a branch that was decoded from PT may never have been taken. */
 enum doubt {
-	DOUBT_UNKNOWN_CODE = 1 << 0, /* nothing confirms the bytes that it was decoded from */
+	DOUBT_UNKNOWN_CODE = 1 << 0, /* nothing confirms the code or the packets behind it */
 	/* The others hold only if the kernel changed such code after the branch. */
 	DOUBT_PATCH_SITE = 1 << 1, /* another variant of the site fits the packets too */
 	DOUBT_STATIC_CALL = 1 << 2,

@@ -112,8 +112,11 @@ def test_without_lbr_it_says_that_the_tail_is_lost_and_invents_no_end(crash):
 def test_without_the_registers_the_end_is_found_in_the_buffer(crash):
     trace = pt_of(crash, "--last", 30_000)
     assert trace["placed_by_search"] and trace["tail_uncertain"]
-    # One sync point's worth may be cut off. What follows it in the ring is 40,000 branches older.
-    assert lost_at_the_end(crash, lbrdump.addresses(trace), 2500 if "wrapped" in trace else 400) > 0
+    # One sync point's worth may be in doubt. What follows it in the ring is 40,000 branches older.
+    certain = [branch for branch in trace["branches"] if "uncertain" not in branch]
+    assert certain == trace["branches"][:len(certain)] and len(certain) > 27_000
+    assert lost_at_the_end(crash, lbrdump.addresses({"branches": certain}),
+                           2500 if "wrapped" in trace else 400) > 0
 
 
 @scenarios("high")

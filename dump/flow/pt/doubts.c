@@ -60,6 +60,12 @@ void doubt_all_before(struct batch *batch, size_t branch)
 		batch->branches.items[i].doubts |= DOUBT_UNKNOWN_CODE;
 }
 
+void doubt_all_from(struct batch *batch, size_t branch)
+{
+	for (size_t i = branch; i < batch->branches.count; i++)
+		batch->branches.items[i].doubts |= DOUBT_UNKNOWN_CODE;
+}
+
 static bool has_target_in_packets(const struct trace_branch *branch)
 {
 	return branch->type != BRANCH_CONDITIONAL && branch->type != BRANCH_JUMP &&

@@ -37,6 +37,8 @@ void doubt_log_patch(struct doubt_log *log, uint8_t doubts, size_t branch);
 void doubt_log_rewind(struct doubt_log *log, size_t branch, uint32_t choice);
 /* Marks every branch of the batch before `branch` as uncertain. */
 void doubt_all_before(struct batch *batch, size_t branch);
+/* The same for `branch` and those after it. */
+void doubt_all_from(struct batch *batch, size_t branch);
 /* Drops the ranges that start at or after `branch`, where the decoder lost track. */
 void doubt_log_cut(struct doubt_log *log, size_t branch);
 

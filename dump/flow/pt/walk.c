@@ -18,7 +18,8 @@ static const struct trace_event *next_event(const struct walker *walker)
 
 static void take_event(struct walker *walker)
 {
-	walker->at.event++;
+	if (walker->events.all.items[walker->at.event++].kind == EVENT_SYNC)
+		walker->at.branches_before_sync = walker->at.branch_count;
 	walker->at.idle_blocks = 0;
 }
 

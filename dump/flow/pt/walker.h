@@ -24,7 +24,8 @@ struct position {
 	uint32_t caller;
 	unsigned idle_blocks; /* since an event was last taken */
 	size_t branch_count;
-	enum gap gap; /* that the next branch comes after */
+	size_t branches_before_sync; /* before the last sync point that was taken */
+	enum gap gap;                /* that the next branch comes after */
 	uint64_t resumed_at;
 	bool calls_fentry;
 };

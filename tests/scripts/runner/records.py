@@ -74,7 +74,8 @@ def pt(trace: Trace, program: Program) -> list[Record]:
     """A trace that the shim found running has all its packets."""
     stream = pt_stream(trace, program)
     is_running = trace.options.get("tail") != "lost"
-    head = trace.summary() + struct.pack("<48xQ24xQ8x", is_running, len(stream))
+    doubtful = len(stream) - stream.rfind(b"\x02\x82" * 8) if "end" in trace.options else 0
+    head = trace.summary() + struct.pack("<48xQ24xQ4xI", is_running, len(stream), doubtful)
     return [Record(captures.PT, head),
             *(Record(captures.PT_CHUNK, struct.pack("<Q", len(stream) - end),
                      stream[max(end - PT_CHUNK_SIZE, 0):end])
