@@ -3,6 +3,7 @@
 #include <string.h>
 
 #define LONGEST_REWRITE 32
+#define LSM_KEY_PREFIX "security_hook_active_"
 
 struct variant_builder {
 	struct precedents *precedents;
@@ -187,6 +188,23 @@ static uint64_t key_of(struct placed_patch placed)
 		       : patch_address(placed);
 }
 
+/*
+ * From Linux 6.12 on, each security hook has a row of keys. Those in use are switched on once, at
+ * boot. The spare ones make no packet either way, so nothing else could rule their jumps out.
+ */
+static bool is_spare_lsm_key(const struct variant_builder *builder, struct span file)
+{
+	struct placed_patch placed = builder->placed;
+
+	if (placed.patch->kind != LINUX_PATCH_STATIC_KEY || !builder->site.is_known ||
+	    starts_with_jump(site_variant(&builder->site, 0)) != starts_with_jump(file))
+		return false;
+	const struct symbol *key =
+		symbol_table_at(&placed.placement->binary->symbols, placed.patch->condition);
+
+	return key && strncmp(key->name, LSM_KEY_PREFIX, strlen(LSM_KEY_PREFIX)) == 0;
+}
+
 struct patch_site patch_site_make(struct precedents *precedents, struct placed_patch placed)
 {
 	struct span saved = site_in_memory(precedents->space, placed), file = site_in_file(placed);
@@ -209,7 +227,8 @@ struct patch_site patch_site_make(struct precedents *precedents, struct placed_p
 	if (!saved.size && placed.patch->kind != LINUX_PATCH_FTRACE)
 		add_likely_variants(&builder, file);
 	builder.site.file_variant = add_variant(&builder, file.data);
-	add_possible_variants(&builder, file);
+	if (!is_spare_lsm_key(&builder, file))
+		add_possible_variants(&builder, file);
 	return builder.site;
 }
 
