@@ -313,7 +313,9 @@ static void put_last_steps(struct report_view *view, const struct finding *findi
 		end_line(view->out);
 	put_call_stack(view, finding);
 	if (is_traced) {
-		put_last_exception(view, finding);
+		/* It is often just a timer tick, and so gives way to a cause. */
+		if (!view->is_tight || !finding->causes.count)
+			put_last_exception(view, finding);
 		put_state_changes(view, finding);
 	}
 	if (is_traced || finding_has_registers(finding) || view->report->crash.kernel_log.size)
