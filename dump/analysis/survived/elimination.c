@@ -242,6 +242,16 @@ static void blame_new_stack(struct finding *finding, const struct window_states 
 		}
 }
 
+/* A CPU outlives its page tables until such an instruction, and a bad IDTR until any interrupt. */
+static bool may_flush_tlb(const struct window_states *states)
+{
+	FOR_EACH(step, states->steps)
+		if (may_change_translations(&step->insn) &&
+		    !insn_is(&step->insn, ZYDIS_MNEMONIC_WRMSR))
+			return true;
+	return false;
+}
+
 /* What RAM does not show is IDTR, and a top-level table that was not found or has been reused. */
 static void blame_what_is_unseen(struct finding *finding, const struct window_states *states,
 				 const struct derivation *derivation)
@@ -255,7 +265,8 @@ static void blame_what_is_unseen(struct finding *finding, const struct window_st
 
 	assume_machine(&assumed, states, &derivation->hypothesis, states->steps.items);
 	if (!is_root_seen && x86_cpl(&assumed.state) != 3 &&
-	    (has_idt_worked || x86_is_clear(&assumed.state, X86_RFLAGS, RFLAGS_IF)) &&
+	    (has_idt_worked || may_flush_tlb(states) ||
+	     x86_is_clear(&assumed.state, X86_RFLAGS, RFLAGS_IF)) &&
 	    derivation->first != FIRST_FAULT)
 		add_guessed_cause(
 			finding, CAUSE_IN_PAGE_TABLES,
