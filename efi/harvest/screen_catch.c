@@ -6,6 +6,7 @@
 #include "boot/x86/describe.h"
 #include "boot/x86/paging.h"
 #include "boot/x86/state_memory.h"
+#include "efi/harvest/screen_memory.h"
 
 #define MOST_CAUSES 2
 
@@ -29,17 +30,8 @@ bool shown_catch_read(struct span capture, struct shown_catch *caught)
 /* Only what the monitor copied, since the firmware has run in RAM since. */
 static bool read_exact_copy(void *context, uint64_t physical, void *bytes, size_t size)
 {
-	struct capture_reader reader = capture_records(*(const struct span *)context);
-	struct record_memory head;
-	struct record record;
-
-	while (capture_next_of(&reader, RECORD_MEMORY, &record)) {
-		record_read_head(&record, &head, sizeof(head));
-		if ((head.flags & MEMORY_IS_EXACT) &&
-		    span_read(record.tail, physical - head.physical, bytes, size))
-			return true;
-	}
-	return false;
+	return screen_read_memory(*(const struct span *)context, MEMORY_IS_EXACT, physical, bytes,
+				  size);
 }
 
 /* A replay that raises other exceptions than the CPU did explains nothing. */

@@ -8,19 +8,11 @@
 #include "boot/x86/capture_tables.h"
 #include "boot/x86/delivery.h"
 #include "boot/x86/describe.h"
+#include "efi/harvest/screen_memory.h"
 
 static bool read_saved(void *context, uint64_t physical, void *bytes, size_t size)
 {
-	struct capture_reader reader = capture_records(*(const struct span *)context);
-	struct record_memory head;
-	struct record record;
-
-	while (capture_next_of(&reader, RECORD_MEMORY, &record)) {
-		record_read_head(&record, &head, sizeof(head));
-		if (span_read(record.tail, physical - head.physical, bytes, size))
-			return true;
-	}
-	return false;
+	return screen_read_memory(*(const struct span *)context, 0, physical, bytes, size);
 }
 
 static bool next_table(struct capture_reader *reader, enum table_kind kind,
