@@ -4,7 +4,20 @@
 #include "dump/analysis/rules.h"
 
 #define WEIGHT_OF_A_KIND 1000
-#define WEIGHT_OF_A_SURE_FAULT 100 /* more than any score */
+/* More than any score of an instruction that only can fault, and less than a derived fault's. */
+#define WEIGHT_OF_A_SURE_FAULT 100
+
+/* Kernels check for bugs with a conditional branch around a trap, and healthy CPUs pass those. */
+static bool is_avoidable_trap(const struct finding *finding, const struct suspect *suspect)
+{
+	if (!(suspect->info.hazard.traits & TRAIT_TRAPS))
+		return false;
+	FOR_EACH(info, finding->replay.window.insns.all)
+		if (info->address < suspect->info.address &&
+		    info->branch_type == BRANCH_CONDITIONAL)
+			return true;
+	return false;
+}
 
 static bool has_strong_suspect(const struct finding *finding)
 {
@@ -18,7 +31,8 @@ static bool had_to_fault(const struct finding *finding)
 	if (!has_strong_suspect(finding) || finding->replay.window.origin == CODE_UNCHECKED_MEMORY)
 		return false;
 	FOR_EACH(suspect, finding->suspects)
-		if (suspect->score >= SCORE_STRONG && (suspect->info.hazard.traits & TRAIT_TRAPS))
+		if (suspect->score >= SCORE_STRONG && (suspect->info.hazard.traits & TRAIT_TRAPS) &&
+		    !is_avoidable_trap(finding, suspect))
 			return true;
 	return false;
 }
@@ -32,16 +46,30 @@ static bool has_traced_cause(const struct finding *finding)
 	return false;
 }
 
+/* A healthy Linux halts with interrupts on only in its idle loop. Other kernels do so anywhere. */
+static bool halted_outside_idle_loop(const struct finding *finding, struct place place)
+{
+	const struct insn_info *halt = first_insn_with(&finding->replay.window.insns, TRAIT_HALTS);
+
+	return finding->replay.space->crash->has_kernel && place.symbol && halt &&
+	       halt->address == finding->wait_place && halt->interrupts == INTERRUPTS_ON;
+}
+
 /* Of the CPUs that waited, one tells more if it was neither idle nor waiting for another. */
 static unsigned weight_of_wait(const struct finding *finding)
 {
 	struct place place = address_space_place(finding->replay.space, finding->wait_place);
+	unsigned of_hang = VERDICT_HANG * WEIGHT_OF_A_KIND;
 
 	if (has_given_up(finding))
-		return 3;
+		return of_hang + 3;
 	if (is_idle(place))
-		return 0;
-	return finding->may_have_met_bad_idt && !is_wait_for_another_cpu(place) ? 2 : 1;
+		return of_hang;
+	if (!finding->may_have_met_bad_idt || is_wait_for_another_cpu(place))
+		return of_hang + 1;
+	return halted_outside_idle_loop(finding, place)
+		       ? VERDICT_FAULT_IN_WINDOW * WEIGHT_OF_A_KIND + WEIGHT_OF_A_SURE_FAULT
+		       : of_hang + 2;
 }
 
 /*
@@ -59,7 +87,7 @@ static unsigned weight_of(const struct finding *finding)
 		return VERDICT_FAULT_IN_WINDOW * WEIGHT_OF_A_KIND +
 		       (has_traced_cause(finding) ? SCORE_STRONG - 1 : SCORE_NOTABLE);
 	if (finding->kind == VERDICT_HANG)
-		return VERDICT_HANG * WEIGHT_OF_A_KIND + weight_of_wait(finding);
+		return weight_of_wait(finding);
 	return finding->kind * WEIGHT_OF_A_KIND +
 	       (had_to_fault(finding) ? WEIGHT_OF_A_SURE_FAULT : 0) +
 	       (finding->suspects.count ? finding->suspects.items[0].score : 0);
@@ -79,16 +107,51 @@ static void note_rival(struct finding *chosen, struct finding *rival)
 {
 	const struct suspect *theirs = rival->suspects.items;
 
-	strings_format(
-		&chosen->alternatives,
-		"CPU %u was not waiting either, and a reset stops every CPU wherever it is%s",
-		rival->cpu->index,
-		has_strong_suspect(rival)
-			? strings_format(&chosen->strings, "; it had '%s' at %s ahead of it",
-					 theirs->info.text, name_of(rival, theirs->info.address))
-			: "");
+	strings_format(&chosen->alternatives,
+		       "CPU %u was not waiting%s, and a reset stops every CPU wherever it is%s",
+		       rival->cpu->index, chosen->kind == VERDICT_HANG ? "" : " either",
+		       has_strong_suspect(rival)
+			       ? strings_format(&chosen->strings, "; it had '%s' at %s ahead of it",
+						theirs->info.text,
+						name_of(rival, theirs->info.address))
+			       : "");
 	if (has_strong_suspect(rival) && has_strong_suspect(chosen) &&
 	    had_to_fault(rival) == had_to_fault(chosen))
+		conclude_on_first_suspect(chosen, false);
+}
+
+/* Whether the reset of another CPU's fault would often stop a healthy CPU at such a place. */
+static bool may_be_healthy(const struct finding *finding)
+{
+	const struct suspect *first = finding->suspects.items;
+
+	if (finding->kind != VERDICT_FAULT_IN_WINDOW || finding->is_recorded || finding->wait ||
+	    !finding->suspects.count || !first->info.text[0] || has_traced_cause(finding))
+		return false;
+	FOR_EACH(cause, finding->causes)
+		if (!cause->is_guess)
+			return false;
+	return !has_strong_suspect(finding) || is_avoidable_trap(finding, first);
+}
+
+/* An interrupt that cannot be delivered leaves no record, so a CPU that waited may have died. */
+static void note_other_deaths(struct finding *chosen, const finding_list *findings,
+			      bool has_other_candidate)
+{
+	const struct finding *waiting = NULL;
+
+	if (!may_be_healthy(chosen))
+		return;
+	FOR_EACH(other, *findings)
+		if (other->kind == VERDICT_HANG && other->may_have_met_bad_idt &&
+		    (!waiting || weight_of(other) > weight_of(waiting)))
+			waiting = other;
+	if (waiting)
+		strings_format(
+			&chosen->alternatives,
+			"CPU %u, which was waiting, took an interrupt that it could not deliver",
+			waiting->cpu->index);
+	if (waiting || has_other_candidate)
 		conclude_on_first_suspect(chosen, false);
 }
 
@@ -126,5 +189,7 @@ void compare_cpus(struct finding *chosen, const finding_list *findings, const st
 			       untraced == 1 ? "another CPU has"
 					     : strings_format(&chosen->strings,
 							      "%zu other CPUs have", untraced));
+	/* Other kernels often leave the untraced CPUs as the firmware parked them. */
+	note_other_deaths(chosen, findings, rival || (untraced && crash->has_kernel));
 	doubt_fault(chosen, crash);
 }
