@@ -13,12 +13,15 @@ static bool log_ends_abruptly(const struct linux_log *log)
 	return log->state == LOG_END_INTACT && !log->has_restart && !log->has_halt;
 }
 
-/* A reset may drop the log's last line from the caches. But nobody reboots before init has run. */
+/*
+ * A reset may drop the log's last lines from the caches. But each CPU that Linux starts writes them
+ * back, so a log that ends before that is of a kernel that had no init yet to ask for a reboot.
+ */
 static bool reboot_is_ruled_out(const struct reset_evidence *evidence)
 {
 	return (evidence->amd_reset_status & AMD_RESET_FAILURES) ||
 	       (log_ends_abruptly(&evidence->log) &&
-		(evidence->keeps_newest_stores || !evidence->log.may_have_run_init));
+		(evidence->keeps_newest_stores || !evidence->log.may_have_started_cpus));
 }
 
 bool reset_may_have_dropped_stores(const struct reset_evidence *evidence)

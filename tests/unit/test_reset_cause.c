@@ -9,7 +9,7 @@
 
 #define RESTARTED .log = { .state = LOG_END_INTACT, .has_restart = true }
 #define REBOOTED .log = { .state = LOG_END_INTACT, .has_restart = true, .ends_on_boot_cpu = true }
-#define RAN_INIT .log = { .state = LOG_END_INTACT, .may_have_run_init = true }
+#define BOOTED .log = { .state = LOG_END_INTACT, .may_have_started_cpus = true }
 
 static const struct {
 	struct reset_evidence evidence;
@@ -56,9 +56,9 @@ static const struct {
 	  OUTCOME_UNCLEAR,
 	  OUTCOME_UNCLEAR },
 	/* The reset may have dropped that line from the caches. */
-	{ { RAN_INIT }, OUTCOME_UNCLEAR, OUTCOME_UNCLEAR },
-	{ { RAN_INIT, .keeps_newest_stores = true }, OUTCOME_CRASHED, OUTCOME_CRASHED },
-	{ { RAN_INIT, .amd_reset_status = AMD_BUTTON }, OUTCOME_CRASHED, OUTCOME_CRASHED },
+	{ { BOOTED }, OUTCOME_UNCLEAR, OUTCOME_UNCLEAR },
+	{ { BOOTED, .keeps_newest_stores = true }, OUTCOME_CRASHED, OUTCOME_CRASHED },
+	{ { BOOTED, .amd_reset_status = AMD_BUTTON }, OUTCOME_CRASHED, OUTCOME_CRASHED },
 	/* SysRq-B leaves interrupts on, and one may come before the int3. */
 	{ { RESTARTED, .ending = ENDING_AFTER_LIDT }, OUTCOME_CRASHED, OUTCOME_CLEAN },
 	{ { .ending = ENDING_AFTER_LIDT }, OUTCOME_CRASHED, OUTCOME_CRASHED },
@@ -102,11 +102,22 @@ TEST(only_short_boots_add_up_to_a_reset_loop)
 	assert_false(history_is_reset_loop(&history, &last));
 }
 
+TEST(a_shutdown_that_did_not_finish_is_no_part_of_a_reset_loop)
+{
+	struct last_boot last = { .outcome = OUTCOME_UNCLEAR,
+				  .reason = REASON_SHUTDOWN_UNFINISHED };
+	struct record_history history = { .short_boots = 2 };
+
+	history_update(&history, &last, (struct capture_time){ 0 });
+	assert_int_equal(history.short_boots, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_kind_of_evidence_gives_its_outcome),
 		cmocka_unit_test(only_short_boots_add_up_to_a_reset_loop),
+		cmocka_unit_test(a_shutdown_that_did_not_finish_is_no_part_of_a_reset_loop),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

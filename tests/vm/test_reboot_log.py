@@ -22,8 +22,8 @@ def test_a_large_log_is_read_though_the_trampoline_is_overwritten(tmp_path):
 
 
 @pytest.mark.parametrize("victim, options", [
-    ("prepare_namespace", ""), ("clear_bss", ""), ("sched_init", LARGE_LOG)],
-    ids=["late", "empty", "large"])
+    ("rest_init", ""), ("clear_bss", ""), ("sched_init", LARGE_LOG)],
+    ids=["early", "empty", "large"])
 def test_linuxs_log_shows_a_crash_where_the_last_branches_are_lost(tmp_path, victim, options):
     files = {"vmlinuz": linux.kernel("6.1"), **vm.payload_files("power_off"),
              "plant": linux.plant_orders("6.1", victim, 5, linux.TRIPLE_FAULT)}
@@ -46,8 +46,9 @@ def without_lbrhook(folder, scripts, options="", plant=None, **machine):
                             **machine)
 
 
-def test_a_reboot_that_drops_its_last_line_from_the_caches_is_no_crash(tmp_path):
-    run = without_lbrhook(tmp_path, {1: f"{FLUSH_CACHES}; {SYSRQ.format('b')}"}, reset="lossy",
+@pytest.mark.parametrize("flush", [FLUSH_CACHES, "true"], ids=["last", "since-init"])
+def test_a_reboot_that_drops_its_last_lines_from_the_caches_is_no_crash(tmp_path, flush):
+    run = without_lbrhook(tmp_path, {1: f"{flush}; {SYSRQ.format('b')}"}, reset="lossy",
                           cached="16M+752M")
     assert started(run) == ["loader"] * 2 and names_of(run) == ["000001-unclear.lbr"]
 
@@ -56,6 +57,23 @@ def test_a_missing_line_shows_a_crash_once_a_reboot_has_kept_its_own(tmp_path):
     run = without_lbrhook(tmp_path, {1: "crash 1 triple", 2: "reboot -f", 3: "crash 1 triple"})
     assert started(run) == ["loader"] * 3 + ["fallback"]
     assert names_of(run) == ["000001-unclear.lbr", "000002.lbr"]
+
+
+def test_an_untraced_reboot_shows_that_too_until_another_loses_its_line(tmp_path):
+    scripts = {1: "reboot -f", 3: "crash 1 triple", 5: f"{FLUSH_CACHES}; reboot -f",
+               6: f"{FLUSH_CACHES}; {SYSRQ.format('b')}"}
+    esp = module.make_esp(tmp_path, "6.1", "insmod /lbrcrash.ko\n" + by_boot(scripts),
+                          options=LOW_IN_RAM)
+    config = (esp / vm.CONFIG).read_bytes()
+    vm.write_files(esp, {vm.CONFIG: config + b"trace off\n"})
+    run = vm.boot(esp, tmp_path / "untraced", smp=2, boots=2, timeout=300)
+    vm.write_files(run.esp, {vm.CONFIG: config})
+    run = vm.boot(run.esp, tmp_path / "crash", smp=2, boots=2, timeout=300)
+    assert started(run) == ["loader", "fallback"]
+    run = vm.boot(run.esp, tmp_path / "lossy", smp=2, boots=3, timeout=300, reset="lossy",
+                  cached="16M+752M")
+    assert started(run) == ["loader"] * 3
+    assert names_of(run) == ["000001.lbr", "000002-unclear.lbr", "000003-unclear.lbr"]
 
 
 def test_an_oops_that_starts_kdump_is_a_crash(tmp_path):
