@@ -155,6 +155,14 @@ TEST(after_kexec_the_branches_decide)
 	assert_int_equal(die_after(MODULE, MODULE + 9).place.range_size, 0);
 }
 
+TEST(branches_outside_the_hooks_kernel_show_that_another_may_have_replaced_it)
+{
+	power_on();
+	start_under_the_hook(first);
+	assert_false(die_in(first).may_be_replaced);
+	assert_true(die_in(second).may_be_replaced);
+}
+
 TEST(a_kernel_that_was_only_loaded_and_a_guests_are_passed_over)
 {
 	power_on();
@@ -204,6 +212,8 @@ int main(void)
 		cmocka_unit_test(an_earlier_boots_kernel_is_named_only_if_the_branches_fit_it),
 		cmocka_unit_test(a_similar_build_at_the_same_virtual_address_is_not_taken_for_it),
 		cmocka_unit_test(after_kexec_the_branches_decide),
+		cmocka_unit_test(
+			branches_outside_the_hooks_kernel_show_that_another_may_have_replaced_it),
 		cmocka_unit_test(a_kernel_that_was_only_loaded_and_a_guests_are_passed_over),
 		cmocka_unit_test(a_file_in_the_pages_that_it_gave_away_lends_it_no_identity),
 		cmocka_unit_test(a_search_that_ran_out_of_time_makes_no_kernel_new),
