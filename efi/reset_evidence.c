@@ -83,8 +83,11 @@ struct reset_evidence reset_evidence_gather(const struct shim *shim, const struc
 	enum xen_remains xen = xen_find(&shim->map);
 	/* Xen's machine_restart() moves to the boot CPU first. */
 	bool ends_on_boot_cpu = xen != XEN_ABSENT || log.ends_on_boot_cpu;
+	struct record_linux notes;
 	struct reset_ways ways = { .reset_system = (uintptr_t)RT->ResetSystem,
 				   .has_register_in_memory = has_reset_register_in_memory(),
+				   .may_leave_no_mark = !capture_find_head(
+					   last->journal, RECORD_LINUX, &notes, sizeof(notes)),
 				   .other_cpus = other_cpus_of(shim, &space, ends_on_boot_cpu) };
 
 	evidence.log = log;

@@ -121,8 +121,8 @@ static const struct explanation explanations[] = {
 	[REASON_PANIC_LOGGED] = { "the kernel's log ends in a panic", NULL },
 	[REASON_KDUMP_RAN] = { "an oops or a panic started kdump, whose kernel the trace shows",
 			       NULL },
-	[REASON_REQUEST_UNSEEN] = { "the trace fits a crash or a hang, and also a reboot by an "
-				    "untraced CPU or through a reset register in memory",
+	[REASON_REQUEST_UNSEEN] = { "the trace fits a crash or a hang, and also a reboot that it "
+				    "cannot show, such as one by an untraced CPU",
 				    NULL },
 	[REASON_STATE_OUTDATED] = { "RAM was lost, and that boot could not write the state file",
 				    "repair the ESP" },

@@ -8,9 +8,15 @@
 
 bool holds_startup_code(struct ram_reader ram, uint64_t page);
 
-/* Whether it has such code to copy to low memory, or asks its boot loader to start the CPUs. */
-bool image_can_start_cpus(struct ram_reader ram, struct record_image image);
+/* In rising order of priority. */
+enum cpu_starter {
+	STARTER_UNKNOWN,   /* it has no such code, but its boot loader may */
+	STARTER_NO_LOADER, /* nor does the boot protocol that it asks for start any */
+	STARTER_FOUND,     /* it has such code, or asks its boot loader to start the CPUs */
+};
 
-/* The same for the kernel with code at that address. True also if its image is not found. */
+enum cpu_starter cpu_starter_in(struct ram_reader ram, struct record_image image);
+
+/* For the kernel with code at that address, and its loaders. True also if an image is not found. */
 bool kernel_can_start_cpus(const struct last_boot *last, const struct virtual_memory *space,
 			   uint64_t address);

@@ -10,9 +10,6 @@
 #include "efi/harvest/table_operands.h"
 
 #define PROBE_REACH MIB(64)
-/* Around the code, where nothing records the image's extent. Data mostly follows code. */
-#define IMAGE_BEFORE_CODE MIB(4)
-#define IMAGE_AFTER_CODE MIB(12)
 #define NEIGHBOURHOOD KIB(512)
 #define MAX_RANGES 16
 /* Each examination of a place that may hold a table or its address costs far more than a page. */
@@ -285,9 +282,10 @@ static void choose_returns(struct table_scan *scan)
 
 static struct page_range image_range(const struct found_tables *found)
 {
-	return found->image_size
-		       ? around(found->image, 0, found->image_size)
-		       : around(found->code.physical, IMAGE_BEFORE_CODE, IMAGE_AFTER_CODE);
+	struct record_image assumed = image_around(found->code.physical);
+
+	return found->image_size ? around(found->image, 0, found->image_size)
+				 : around(assumed.base, 0, assumed.size);
 }
 
 static void probe(struct table_scan *scan, uint64_t loader, page_visitor *visitor)

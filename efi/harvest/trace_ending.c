@@ -1,92 +1,20 @@
 #include "efi/harvest/trace_ending.h"
 
 #include "boot/trace/linux_layout.h"
-#include "boot/x86/reset_ports.h"
+#include "efi/harvest/code_block.h"
+#include "efi/harvest/code_survival.h"
 #include "efi/harvest/firmware_reset.h"
-#include "efi/harvest/linux_memory.h"
+#include "efi/harvest/reset_wait.h"
 #include "efi/harvest/startup_code.h"
 
-#define MAX_BLOCK_SIZE 256
-#define NOT_KNOWN UINT64_MAX
 /* The most branches that returning from a write to ACPI's reset register takes. */
 #define BRANCHES_AFTER_WRITE 2
 /* The most branches that returning from an lidt takes, including return thunks. */
 #define BRANCHES_AFTER_LIDT 12
-#define BYTES_BEFORE_LOOP 32
 #define LOOP_ROUNDS 3
-/* A trace with no more distinct sources than this may consist only of exceptions. */
-#define FEW_SOURCES 4
-#define FILL_SIZE 32
 
 /* Hobby and research kernels mostly use one of these virtual-to-physical offsets. */
 static const uint64_t usual_offsets[] = { KERNEL_SPACE, 0xffff800000000000, 0xc0000000 };
-
-/* What straight-line code does, up to a given address or until it must branch or stop. */
-struct block_effects {
-	bool is_whole; /* it ends at that address */
-	bool writes_reset_port;
-	bool has_reset_control_port; /* as any instruction's immediate */
-	unsigned unknown_port_writes;
-	bool has_passed_conditional, loads_idt, pauses, uses_pointer, stores_byte, ends_in_ud2;
-	enum instruction_kind last;
-};
-
-static void note_write(struct block_effects *block, uint64_t port, uint64_t value)
-{
-	block->unknown_port_writes += port == NOT_KNOWN;
-	/* Few values are tracked here, so an unknown keyboard command is taken for the reset. */
-	block->writes_reset_port |= (port == KEYBOARD_COMMAND_PORT && value == NOT_KNOWN) ||
-				    reset_port_of_write(port, (uint8_t)value,
-							value == NOT_KNOWN ? 0 : UINT8_MAX) != NULL;
-}
-
-/* With an `end` of NOT_KNOWN, it also stops at an instruction that may well have been fatal. */
-static struct block_effects read_block(const struct virtual_memory *space, uint64_t start,
-				       uint64_t end)
-{
-	uint64_t address = start, al = NOT_KNOWN, dx = NOT_KNOWN;
-	struct block_effects block = { 0 };
-
-	while (address != end && address - start < MAX_BLOCK_SIZE) {
-		struct instruction next = instruction_at(space, address);
-
-		block.last = next.kind;
-		block.ends_in_ud2 = next.is_ud2;
-		block.loads_idt |=
-			next.loads_idt && (end != NOT_KNOWN || !block.has_passed_conditional);
-		if (next.kind == INSTRUCTION_UNKNOWN || next.kind == INSTRUCTION_DIRECT ||
-		    next.kind == INSTRUCTION_INDIRECT || next.kind == INSTRUCTION_BREAKPOINT ||
-		    (end == NOT_KNOWN &&
-		     (next.kind == INSTRUCTION_HALT || next.kind == INSTRUCTION_SYSTEM)))
-			break;
-		block.has_reset_control_port |= next.operand == RESET_CONTROL_PORT;
-		block.pauses |= next.pauses;
-		block.uses_pointer |= next.uses_pointer;
-		block.stores_byte |= next.stores_byte;
-		block.has_passed_conditional |= next.kind == INSTRUCTION_CONDITIONAL;
-		if (next.kind == INSTRUCTION_OUT_TO_PORT || next.kind == INSTRUCTION_OUT_TO_DX)
-			note_write(&block, next.kind == INSTRUCTION_OUT_TO_DX ? dx : next.operand,
-				   al);
-		if (next.kind == INSTRUCTION_SET_DX)
-			dx = (uint16_t)next.operand;
-		else if (next.kind == INSTRUCTION_SET_AL)
-			al = (uint8_t)next.operand;
-		else
-			al = NOT_KNOWN;
-		if (next.may_change_dx)
-			dx = NOT_KNOWN;
-		address += next.size;
-	}
-	block.is_whole = address == end;
-	return block;
-}
-
-static bool is_branch_in_code(const struct virtual_memory *space, struct branch branch)
-{
-	struct instruction found = instruction_at(space, branch.from);
-
-	return found.kind == INSTRUCTION_INDIRECT || instruction_branches_to(found, branch.to);
-}
 
 static uint32_t times_taken(const struct branch_list *list, uint32_t index)
 {
@@ -95,74 +23,6 @@ static uint32_t times_taken(const struct branch_list *list, uint32_t index)
 	for (uint32_t i = 0; i <= index; i++)
 		count += list->branches[i].from == list->branches[index].from;
 	return count;
-}
-
-static bool fits_code(const struct branch_list *list, const struct virtual_memory *space)
-{
-	for (uint32_t i = 0; i < list->count; i++)
-		if (is_branch_in_code(space, list->branches[i]))
-			return true;
-	return false;
-}
-
-/* Memory that firmware has filled with one byte decodes as instructions too. */
-static bool is_filled(const struct virtual_memory *space, uint64_t address)
-{
-	uint8_t bytes[FILL_SIZE];
-	uint64_t physical;
-
-	return virtual_memory_read(space, align_down(address, sizeof(bytes)), bytes, sizeof(bytes),
-				   &physical) &&
-	       __builtin_memcmp(bytes, bytes + 1, sizeof(bytes) - 1) == 0;
-}
-
-/* A branch in code that has been overwritten matches no instruction, just as an exception does. */
-static bool is_no_exception(const struct virtual_memory *space, struct branch branch)
-{
-	return branch.type == BRANCH_UNKNOWN ? is_filled(space, branch.from)
-					     : branch.type != BRANCH_OTHER;
-}
-
-static bool may_be_exception(const struct virtual_memory *space, struct branch branch)
-{
-	return instruction_at(space, branch.from).kind != INSTRUCTION_UNKNOWN &&
-	       !is_no_exception(space, branch);
-}
-
-/* Firmware often overwrites only a part of Linux's image, so older branches can still fit. */
-static bool is_final_code_lost(const struct branch_list *list, const struct virtual_memory *space)
-{
-	const struct branch *newest = &list->branches[list->count - 1];
-
-	if (!linux_image_holds(&space->kernel, newest->to))
-		return false;
-	for (const struct branch *each = list->branches; each <= newest; each++)
-		if (align_down(each->from, KIB(4)) == align_down(newest->to, KIB(4)) &&
-		    !is_branch_in_code(space, *each) && is_no_exception(space, *each))
-			return true;
-	return false;
-}
-
-/* Any instruction can fault, so a trace of only exceptions matches no branch in the code. */
-static bool may_be_exceptions(const struct branch_list *list, const struct virtual_memory *space)
-{
-	uint32_t sources = 0;
-
-	for (uint32_t i = 0; i < list->count; i++)
-		sources += times_taken(list, i) == 1;
-	return sources <= FEW_SOURCES && may_be_exception(space, list->branches[0]);
-}
-
-/* A reset takes a moment, in which the loop that waits for it can fill the trace. */
-static bool follows_reset_request(const struct virtual_memory *space, uint64_t loop)
-{
-	for (uint64_t distance = 1; distance <= BYTES_BEFORE_LOOP; distance++) {
-		struct block_effects block = read_block(space, loop - distance, loop);
-
-		if (block.is_whole && block.writes_reset_port)
-			return true;
-	}
-	return false;
 }
 
 /*
@@ -180,10 +40,14 @@ static struct block_effects read_final_block(const struct virtual_memory *space,
 	return block;
 }
 
+static bool stops_at_system_instruction(struct block_effects final)
+{
+	return final.last == INSTRUCTION_SYSTEM && !final.has_passed_conditional;
+}
+
 static bool may_have_faulted(struct block_effects final)
 {
-	return final.last == INSTRUCTION_UNKNOWN ||
-	       (final.last == INSTRUCTION_SYSTEM && !final.has_passed_conditional);
+	return final.last == INSTRUCTION_UNKNOWN || stops_at_system_instruction(final);
 }
 
 /*
@@ -203,8 +67,9 @@ static enum trace_ending ending_by_ports(const struct branch_list *list,
 {
 	if (list->count && ends_in_fault_loop(list))
 		return ENDING_STOPS;
-	if (!list->count || !(fits_code(list, space) || may_be_exceptions(list, space)) ||
-	    is_final_code_lost(list, space))
+	struct code_survival code = code_survival_of(list, space);
+
+	if (!code.has_final_code)
 		return ENDING_UNKNOWN;
 	uint32_t newest = list->count - 1, after_write = 0;
 	struct block_effects final = read_final_block(space, list->branches[newest].to);
@@ -227,7 +92,7 @@ static enum trace_ending ending_by_ports(const struct branch_list *list,
 		}
 	}
 	if (final.writes_reset_port || (has_port && unknown_port_writes) ||
-	    (is_in_loop && follows_reset_request(space, list->branches[newest].to)))
+	    (is_in_loop && wait_follows_request(space, list->branches[newest].to)))
 		return ENDING_REQUESTS_RESET;
 	if (final.last == INSTRUCTION_BREAKPOINT && !final.has_passed_conditional)
 		return ENDING_BREAKPOINT;
@@ -235,6 +100,10 @@ static enum trace_ending ending_by_ports(const struct branch_list *list,
 	if (unknown_port_writes == 1 && !may_have_faulted(final) &&
 	    (waits || after_write <= BRANCHES_AFTER_WRITE))
 		return ENDING_REQUESTS_RESET;
+	/* Code that is lost may have held such a write. */
+	if (code.newest_lost && (waits || (code.newest_lost <= BRANCHES_AFTER_WRITE &&
+					   !stops_at_system_instruction(final) && !loads_idt)))
+		return ENDING_UNKNOWN;
 	return waits ? ENDING_WAITS : loads_idt ? ENDING_AFTER_LIDT : ENDING_STOPS;
 }
 
@@ -283,15 +152,29 @@ static bool ends_after_byte_store(const struct branch_list *list,
 	return false;
 }
 
+/* The loop that waits for the reset can push the request out of the trace. */
+static bool may_hide_request(const struct branch_list *list, const struct virtual_memory *space,
+			     struct reset_ways ways)
+{
+	uint32_t newest = list->count - 1;
+
+	if (ways.has_register_in_memory)
+		return true;
+	if (!ways.may_leave_no_mark || (list->count > 1 && times_taken(list, newest) < LOOP_ROUNDS))
+		return false;
+	/* Linux waits in udelay(), which it reaches through a pointer. */
+	return space->kernel.range_size ? only_waits(list, space)
+					: wait_may_follow_request(space, list->branches[newest].to);
+}
+
 enum trace_ending trace_ending_of(const struct branch_list *list,
 				  const struct virtual_memory *space, struct reset_ways ways)
 {
 	enum trace_ending ending = ending_by_ports(list, space);
 
-	/* The loop that waits for the reset can push the store out of the trace. */
-	if (ways.has_register_in_memory &&
-	    (ending == ENDING_WAITS ||
-	     (ending == ENDING_STOPS && ends_after_byte_store(list, space))))
+	if ((ending == ENDING_WAITS && may_hide_request(list, space, ways)) ||
+	    (ending == ENDING_STOPS && ways.has_register_in_memory &&
+	     ends_after_byte_store(list, space)))
 		return ENDING_MAY_REQUEST_RESET;
 	return ending == ENDING_WAITS && only_waits(list, space) ? ENDING_IDLES : ending;
 }
@@ -299,13 +182,10 @@ enum trace_ending trace_ending_of(const struct branch_list *list,
 /* One exception again and again, with no iret or other indirect branch between them. */
 static bool keeps_faulting(const struct branch_list *list, const struct virtual_memory *space)
 {
-	struct branch newest = list->branches[list->count - 1];
-
 	for (uint32_t i = 0; i < list->count; i++)
 		if (instruction_at(space, list->branches[i].from).kind == INSTRUCTION_INDIRECT)
 			return false;
-	return may_be_exception(space, newest) && !is_branch_in_code(space, newest) &&
-	       times_taken(list, list->count - 1) >= LOOP_ROUNDS;
+	return times_taken(list, list->count - 1) >= LOOP_ROUNDS && ends_in_exception(list, space);
 }
 
 bool trace_shows_fault(const struct branch_list *list, const struct virtual_memory *space)
@@ -362,6 +242,8 @@ enum trace_ending last_boot_ending(const struct last_boot *last, const struct vi
 		has_unseen_cpu |= ending == ENDING_UNKNOWN;
 		found = ending > found ? ending : found;
 	}
+	if (found == ENDING_MAY_REQUEST_RESET && has_fault)
+		return ENDING_STOPS;
 	if (!has_unseen_cpu || found == ENDING_UNKNOWN || found > ENDING_STOPS)
 		return found;
 	/* A CPU that reboots the machine leaves the others idle, or cuts their work short. */

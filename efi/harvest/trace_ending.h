@@ -26,6 +26,7 @@ enum other_cpus {
 struct reset_ways {
 	uint64_t reset_system;       /* the address of the firmware's ResetSystem() */
 	bool has_register_in_memory; /* the FADT's reset register is no I/O port */
+	bool may_leave_no_mark;      /* as without lbrhook.ko */
 	enum other_cpus other_cpus;
 };
 

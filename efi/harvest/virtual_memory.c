@@ -6,6 +6,9 @@
 /* Under page-table isolation, the table with the kernel in it lies a page below the user's. */
 #define ISOLATED_TABLE_BIT BIT64(12)
 #define NEWEST_PART KIB(16)
+/* Data mostly follows code. */
+#define IMAGE_BEFORE_CODE MIB(4)
+#define IMAGE_AFTER_CODE MIB(12)
 
 /*
  * The last CR3 under which a branch above 4 GiB ran. After an INIT, a filtered trace also has the
@@ -126,6 +129,13 @@ bool virtual_memory_read(const struct virtual_memory *space, uint64_t address, v
 				    ? address - space->image.offset
 				    : address;
 	return space->ram.read(space->ram.context, *physical, bytes, size);
+}
+
+struct record_image image_around(uint64_t code)
+{
+	uint64_t base = align_down(code - min_u64(code, IMAGE_BEFORE_CODE), X86_PAGE_SIZE);
+
+	return (struct record_image){ .base = base, .size = code - base + IMAGE_AFTER_CODE };
 }
 
 bool virtual_memory_executes(const struct virtual_memory *space, uint64_t address)

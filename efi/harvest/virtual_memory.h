@@ -23,6 +23,9 @@ struct virtual_memory virtual_memory_of(const struct last_boot *last, struct ram
 MUST_CHECK bool virtual_memory_read(const struct virtual_memory *space, uint64_t address,
 				    void *bytes, size_t size, uint64_t *physical);
 
+/* The RAM that counts as a kernel's image, if only that physical address of its code is known. */
+struct record_image image_around(uint64_t code);
+
 /* False also if no page table is known. */
 bool virtual_memory_executes(const struct virtual_memory *space, uint64_t address);
 

@@ -1,4 +1,4 @@
-/* Two pages of RAM, with a few bytes of code at CODE and `ret` everywhere else. */
+/* Two pages of RAM, with a few bytes of code at CODE, a call before them, and `ret` elsewhere. */
 #pragma once
 
 #include "boot/trace/span.h"
@@ -17,6 +17,7 @@ static inline bool read_code(void *context, uint64_t physical, void *bytes, size
 	for (size_t i = 0; i < size; i++)
 		((uint8_t *)bytes)[i] = in_range(physical + i, CODE, code->size)
 						? code->data[physical + i - CODE]
-						: 0xc3;
+					: physical + i == CODE - 5 ? 0xe8
+								   : 0xc3;
 	return in_range(physical, CODE - KIB(4), KIB(8));
 }

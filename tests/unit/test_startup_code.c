@@ -3,6 +3,10 @@
 #include "tests/unit/check.h"
 #include "tests/unit/code_in_ram.h"
 
+#define LOADER MIB(64)
+#define STARTUP_CODE "\x0f\x01\x16\x40\x70\x0f\x22\xc0" /* lgdt 0x7040; mov %eax, %cr0 */
+#define MULTIBOOT_HEADER "\x02\xb0\xad\x1b\0\0\0\0\xfe\x4f\x52\xe4"
+
 TEST(only_a_real_mode_lgdt_is_a_kernels_startup_code)
 {
 	static const struct {
@@ -33,21 +37,57 @@ TEST(an_image_can_start_cpus_by_its_own_code_or_through_limine)
 						       0x67cf3d9d378a806f, 0xe304acdfc50c3c62 };
 	const struct {
 		struct span image;
-		bool starts_cpus;
+		enum cpu_starter starter;
 	} rows[] = {
-		{ BYTES("\x0f\x01\x16\x40\x70\x0f\x22\xc0"), true }, /* lgdt; mov %eax, %cr0 */
-		{ BYTES("\x0f\x01\x16\x40\x70"), false },
-		{ HEAD_OF(mp_request), true },
-		{ HEAD_OF(memory_map_request), false },
+		{ BYTES(STARTUP_CODE), STARTER_FOUND },
+		{ BYTES("\x0f\x01\x16\x40\x70"), STARTER_UNKNOWN },
+		{ HEAD_OF(mp_request), STARTER_FOUND },
+		{ HEAD_OF(memory_map_request), STARTER_NO_LOADER },
+		{ BYTES(MULTIBOOT_HEADER), STARTER_NO_LOADER },
+		{ BYTES(MULTIBOOT_HEADER STARTUP_CODE), STARTER_FOUND },
+		{ BYTES("\xd6\x50\x52\xe8\0\0\0\0"), STARTER_NO_LOADER },
 	};
 
 	for (size_t i = 0; i < COUNT_OF(rows); i++) {
 		struct span code = rows[i].image;
 		struct record_image image = { .base = CODE - KIB(4), .size = KIB(8) };
 
-		assert_int_equal(
-			image_can_start_cpus((struct ram_reader){ read_code, &code }, image),
-			rows[i].starts_cpus);
+		assert_int_equal(cpu_starter_in((struct ram_reader){ read_code, &code }, image),
+				 rows[i].starter);
+	}
+}
+
+/* The context is the kernel's bytes and then the loader's, which lie far from each other. */
+static bool read_kernel_and_loader(void *context, uint64_t physical, void *bytes, size_t size)
+{
+	bool is_loader = physical >= LOADER - KIB(4);
+
+	return read_code((struct span *)context + is_loader,
+			 is_loader ? physical - LOADER + CODE : physical, bytes, size);
+}
+
+TEST(a_loader_may_have_started_the_cpus_for_its_kernel)
+{
+	struct {
+		struct span kernel_and_loader[2];
+		bool starts_cpus;
+	} rows[] = {
+		{ { BYTES(""), BYTES("MZ") }, false },
+		{ { BYTES(""), BYTES("MZ" STARTUP_CODE) }, true },
+		{ { BYTES(""), BYTES("overwritten") }, true },
+		{ { BYTES(MULTIBOOT_HEADER), BYTES("MZ" STARTUP_CODE) }, false },
+	};
+	struct record_image loader = { .base = LOADER, .size = KIB(4), .role = IMAGE_LOADER };
+	uint8_t journal[256];
+	struct capture_writer writer = capture_begin(journal, sizeof(journal));
+
+	capture_add(&writer, (struct record){ .type = RECORD_IMAGE, .head = HEAD_OF(loader) });
+	for (size_t i = 0; i < COUNT_OF(rows); i++) {
+		struct virtual_memory space = { .ram = { read_kernel_and_loader,
+							 rows[i].kernel_and_loader } };
+		struct last_boot last = { .journal = capture_written(&writer) };
+
+		assert_int_equal(kernel_can_start_cpus(&last, &space, CODE), rows[i].starts_cpus);
 	}
 }
 
@@ -61,9 +101,10 @@ static bool read_within_a_page(void *context, uint64_t physical, void *bytes, si
 TEST(no_read_of_an_image_crosses_a_page)
 {
 	struct record_image image = { .base = CODE - KIB(4) + 5, .size = KIB(8) };
-	struct span code = { 0 };
+	struct span code = BYTES(STARTUP_CODE);
 
-	assert_false(image_can_start_cpus((struct ram_reader){ read_within_a_page, &code }, image));
+	assert_int_equal(cpu_starter_in((struct ram_reader){ read_within_a_page, &code }, image),
+			 STARTER_FOUND);
 }
 
 int main(void)
@@ -71,6 +112,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(only_a_real_mode_lgdt_is_a_kernels_startup_code),
 		cmocka_unit_test(an_image_can_start_cpus_by_its_own_code_or_through_limine),
+		cmocka_unit_test(a_loader_may_have_started_the_cpus_for_its_kernel),
 		cmocka_unit_test(no_read_of_an_image_crosses_a_page),
 	};
 

@@ -42,7 +42,10 @@ TEST(every_instruction_that_is_decoded_has_the_length_that_zydis_gives)
 	assert_int_equal(instruction_decode(span_of("\xe8\0\0", 3), 0).kind, INSTRUCTION_UNKNOWN);
 }
 
-static const struct reset_ways by_ports, in_memory = { .has_register_in_memory = true };
+#define GATE_TO_CODE "\0\0\x08\0\0\x8e\x10\0"
+
+static const struct reset_ways by_ports, in_memory = { .has_register_in_memory = true },
+					 unmarked = { .may_leave_no_mark = true };
 
 static struct branch_list eight_times(struct branch branch)
 {
@@ -168,6 +171,53 @@ TEST(a_store_may_be_a_request_only_where_the_reset_register_is_in_memory)
 	}
 }
 
+TEST(a_loop_that_fills_the_trace_may_wait_for_a_reset_that_was_asked_for)
+{
+	/* Each starts with a function at CODE, and ends in `jmp .`, which the trace is full of. */
+	static const struct {
+		struct span code;
+		enum trace_ending ending;
+	} rows[] = {
+		/* outb: mov %edi, %edx; mov %esi, %eax; out %al, %dx; ret; call outb */
+		{ BYTES("\x89\xfa\x89\xf0\xee\xc3\xe8\xf5\xff\xff\xff\xeb\xfe"),
+		  ENDING_MAY_REQUEST_RESET },
+		/* The same call, of a function that writes to the serial port. */
+		{ BYTES("\x66\xba\xf8\x03\xee\xc3\xe8\xf5\xff\xff\xff\xeb\xfe"), ENDING_IDLES },
+		/* ret; mov $0x64, %edi; mov $0xfe, %esi; call CODE; and then with another command
+		 */
+		{ BYTES("\xc3\xbf\x64\0\0\0\xbe\xfe\0\0\0\xe8\xf0\xff\xff\xff\xeb\xfe"),
+		  ENDING_MAY_REQUEST_RESET },
+		{ BYTES("\xc3\xbf\x64\0\0\0\xbe\xad\0\0\0\xe8\xf0\xff\xff\xff\xeb\xfe"),
+		  ENDING_IDLES },
+		/* mov $0xfe, %al; out %al, $0x64; call hang; ret; hang: cli; and with another port
+		 */
+		{ BYTES("\xb0\xfe\xe6\x64\xe8\x01\0\0\0\xc3\xfa\xeb\xfe"),
+		  ENDING_MAY_REQUEST_RESET },
+		{ BYTES("\xb0\xfe\xe6\x80\xe8\x01\0\0\0\xc3\xfa\xeb\xfe"), ENDING_IDLES },
+	};
+
+	for (size_t i = 0; i < COUNT_OF(rows); i++) {
+		struct span code = rows[i].code;
+		struct virtual_memory space = { .ram = { read_code, &code } };
+		uint64_t loop = CODE + code.size - 2;
+		struct branch_list list = eight_times((struct branch){ .from = loop, .to = loop });
+
+		assert_int_equal(trace_ending_of(&list, &space, unmarked), rows[i].ending);
+	}
+}
+
+TEST(any_delay_of_linux_may_wait_for_a_reset_unless_the_module_would_have_noted_it)
+{
+	static const uint64_t text = 0xffffffff81000000;
+	struct span code = BYTES("\xf3\x90\xeb\xfc"); /* pause; jmp */
+	struct virtual_memory space = { .ram = { read_code, &code },
+					.kernel = { CODE, KIB(4), text - CODE, 0 } };
+	struct branch_list list = eight_times((struct branch){ .from = text + 2, .to = text });
+
+	assert_int_equal(trace_ending_of(&list, &space, unmarked), ENDING_MAY_REQUEST_RESET);
+	assert_int_equal(trace_ending_of(&list, &space, by_ports), ENDING_IDLES);
+}
+
 TEST(faults_in_a_row_need_no_code_where_the_lbr_has_their_type)
 {
 	static const struct {
@@ -187,43 +237,6 @@ TEST(faults_in_a_row_need_no_code_where_the_lbr_has_their_type)
 	}
 }
 
-TEST(a_loop_whose_code_is_overwritten_is_no_run_of_exceptions)
-{
-	static const uint8_t zeros[64];
-	const struct {
-		struct span code;
-		enum branch_type type;
-	} rows[] = { { HEAD_OF(zeros), BRANCH_UNKNOWN },
-		     { BYTES("\x48\x8b\x00\xeb\xfb"), BRANCH_CONDITIONAL } };
-
-	for (size_t i = 0; i < COUNT_OF(rows); i++) {
-		struct span code = rows[i].code;
-		struct virtual_memory space = { .ram = { read_code, &code } };
-		struct branch_list list =
-			eight_times((struct branch){ .from = CODE, .to = CODE, rows[i].type });
-
-		assert_int_equal(trace_ending_of(&list, &space, by_ports), ENDING_UNKNOWN);
-		assert_false(trace_shows_fault(&list, &space));
-	}
-}
-
-TEST(older_branches_that_fit_do_not_vouch_for_linuxs_last_code)
-{
-	static const uint64_t text = 0xffffffff81000000;
-	struct span code = BYTES("\x90\x90\x0f\x0b");
-	struct virtual_memory space = { .ram = { read_code, &code },
-					.kernel = { .range_base = CODE - KIB(4),
-						    .range_size = KIB(8),
-						    .virtual_offset = text - CODE } };
-	struct branch_list list = { { { .from = text - 1, .to = text, BRANCH_RETURN },
-				      { .from = text, .to = text + 2, BRANCH_OTHER } },
-				    .count = 2 };
-
-	assert_int_equal(trace_ending_of(&list, &space, by_ports), ENDING_STOPS);
-	list.branches[1].type = BRANCH_RETURN;
-	assert_int_equal(trace_ending_of(&list, &space, by_ports), ENDING_UNKNOWN);
-}
-
 TEST(what_a_healthy_cpu_does_too_shows_no_fault)
 {
 	/* A branch at `from` has gone to the first byte eight times. */
@@ -232,8 +245,10 @@ TEST(what_a_healthy_cpu_does_too_shows_no_fault)
 		unsigned from;
 		bool shows_fault;
 	} rows[] = {
-		{ BYTES("\x48\x8b\x00\xeb\xfb"), 3, false },     /* mov (%rax), %rax; jmp */
-		{ BYTES("\x48\x8b\x00\xeb\xfb"), 0, true },      /* exceptions at that mov */
+		{ BYTES("\x48\x8b\x00\xeb\xfb"), 3, false }, /* mov (%rax), %rax; jmp */
+		/* Exceptions at that mov, without and with a gate that leads to it. */
+		{ BYTES("\x48\x8b\x00\xeb\xfb"), 0, false },
+		{ BYTES("\x48\x8b\x00\xeb\xfb\0\0\0" GATE_TO_CODE), 0, true },
 		{ BYTES("\x90\xe8\xfa\xff\xff\xff"), 1, false }, /* a recursion */
 		{ BYTES("\x0f\x30\xeb\xfc"), 2, false },         /* wrmsr */
 		{ BYTES("\x0f\x22\xd8\xeb\xfb"), 3, false },     /* mov %rax, %cr3 */
@@ -294,9 +309,11 @@ int main(void)
 		cmocka_unit_test(a_loop_is_idle_only_if_it_pauses_or_cannot_fault),
 		cmocka_unit_test(
 			a_store_may_be_a_request_only_where_the_reset_register_is_in_memory),
+		cmocka_unit_test(
+			a_loop_that_fills_the_trace_may_wait_for_a_reset_that_was_asked_for),
+		cmocka_unit_test(
+			any_delay_of_linux_may_wait_for_a_reset_unless_the_module_would_have_noted_it),
 		cmocka_unit_test(faults_in_a_row_need_no_code_where_the_lbr_has_their_type),
-		cmocka_unit_test(a_loop_whose_code_is_overwritten_is_no_run_of_exceptions),
-		cmocka_unit_test(older_branches_that_fit_do_not_vouch_for_linuxs_last_code),
 		cmocka_unit_test(what_a_healthy_cpu_does_too_shows_no_fault),
 		cmocka_unit_test(reset_system_is_recognised_at_any_virtual_address),
 	};

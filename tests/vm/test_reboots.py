@@ -115,6 +115,13 @@ def test_a_reboot_starts_no_fallback_under_any_recorder(tmp_path, way, cpu, conf
     assert started(run) == ["loader"] * 2 and why in run.serial
 
 
+@pytest.mark.parametrize("cpu", ["skylake", "alderlake"])
+def test_a_reboot_whose_code_the_firmware_overwrites_is_no_crash(tmp_path, cpu):
+    run = vm.crash(tmp_path, "crash_reboot", "options low", cpu=cpu, **REUSES_LOW_MEMORY)
+    assert run.resets[0].cause == "request"
+    assert started(run) == ["loader"] * 2 and "their code are lost" in run.serial
+
+
 def test_an_idle_cpu_beside_an_untraced_one_proves_no_crash(tmp_path):
     """The other CPU could have asked for the reset, and would have left the same trace."""
     run = vm.crash(tmp_path, "crash_interrupt", "options idle", smp=2)

@@ -85,14 +85,18 @@ bool guarded_wrmsr(uint32_t msr, uint64_t value)
 }
 
 /*
- * Of the program's memory there is one page: returns, and after the last branch what it did next.
+ * Of the program's memory there is one page: its last branch, what it did next, and returns.
+ * Its Multiboot header shows that no loader has started other CPUs for it.
  */
 bool guarded_copy(void *to, uint64_t from, size_t size)
 {
-	static const uint8_t reset_request[] = { 0xb0, 0xfe, 0xe6, 0x64 };
+	static const uint8_t jump[] = { 0xeb, 62 }, reset_request[] = { 0xb0, 0xfe, 0xe6, 0x64 };
+	static const uint32_t multiboot_magic = 0x1badb002;
 	uint8_t page[KIB(4)];
 
 	memset(page, 0xc3, sizeof(page));
+	memcpy(page, jump, sizeof(jump));
+	memcpy(page + KIB(2), &multiboot_magic, sizeof(multiboot_magic));
 	if (kept->has_asked_for_reset)
 		memcpy(page + 64, reset_request, sizeof(reset_request));
 	return span_read(span_of(page, sizeof(page)), from - PHYSICAL_TEXT, to, size);

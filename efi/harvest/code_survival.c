@@ -1,0 +1,198 @@
+#include "efi/harvest/code_survival.h"
+
+#include "boot/x86/descriptor.h"
+#include "efi/harvest/code_block.h"
+#include "efi/harvest/linux_memory.h"
+
+#define CALL_SIZE 5
+#define FILL_SIZE 32
+/* A healthy CPU's last branches may include an interrupt and its return. */
+#define LEAST_EXCEPTIONS 3
+
+/* How a record compares with the instruction at its source. */
+enum fit {
+	FIT_NONE,
+	FIT_EXCEPTION, /* which any instruction can raise */
+	FIT_INDIRECT,
+	FIT_RETURN, /* to the instruction after a call */
+	FIT_EXACT,
+};
+
+struct fits {
+	const struct branch_list *list;
+	const struct virtual_memory *space;
+	enum fit of[LBR_MAX_DEPTH];
+};
+
+bool is_branch_in_code(const struct virtual_memory *space, struct branch branch)
+{
+	struct instruction found = instruction_at(space, branch.from);
+
+	return found.kind == INSTRUCTION_INDIRECT || instruction_branches_to(found, branch.to);
+}
+
+static bool follows_call(const struct virtual_memory *space, uint64_t address)
+{
+	struct instruction before = instruction_at(space, address - CALL_SIZE);
+
+	return before.kind == INSTRUCTION_DIRECT && before.size == CALL_SIZE;
+}
+
+/* One place in fifty is an indirect branch by chance, so the code before it must agree too. */
+static bool is_reached(const struct branch_list *list, uint32_t index,
+		       const struct virtual_memory *space)
+{
+	uint64_t source = list->branches[index].from;
+	uint64_t start = index ? list->branches[index - 1].to : source;
+
+	return source - start >= MAX_BLOCK_SIZE || read_block(space, start, source).is_whole;
+}
+
+static enum fit fit_of(const struct branch_list *list, uint32_t index,
+		       const struct virtual_memory *space)
+{
+	struct branch branch = list->branches[index];
+	struct instruction found = instruction_at(space, branch.from);
+
+	if (instruction_branches_to(found, branch.to))
+		return FIT_EXACT;
+	if (branch.type == BRANCH_OTHER)
+		return found.kind == INSTRUCTION_INDIRECT ? FIT_INDIRECT : FIT_EXCEPTION;
+	if (found.kind != INSTRUCTION_INDIRECT || !is_reached(list, index, space))
+		return FIT_NONE;
+	return follows_call(space, branch.to) ? FIT_RETURN : FIT_INDIRECT;
+}
+
+static struct fits fits_of(const struct branch_list *list, const struct virtual_memory *space)
+{
+	struct fits fits = { .list = list, .space = space };
+
+	for (uint32_t i = 0; i < list->count; i++)
+		fits.of[i] = fit_of(list, i, space);
+	return fits;
+}
+
+static bool may_be_exception(const struct fits *fits, uint32_t index)
+{
+	return fits->of[index] == FIT_NONE && fits->list->branches[index].type == BRANCH_UNKNOWN;
+}
+
+/* A 64-bit gate starts like a 32-bit one. */
+static void note_gate(struct fits *fits, uint64_t descriptor)
+{
+	unsigned attributes = descriptor >> 40 & (SEGMENT_PRESENT | SEGMENT_TYPE);
+
+	if (attributes != (SEGMENT_PRESENT | SYSTEM_INTERRUPT_GATE) &&
+	    attributes != (SEGMENT_PRESENT | SYSTEM_TRAP_GATE))
+		return;
+	uint64_t handler = gate_of_descriptor(descriptor, 0, false).offset;
+
+	for (uint32_t i = 0; i < fits->list->count; i++)
+		if (may_be_exception(fits, i) && (uint32_t)fits->list->branches[i].to == handler)
+			fits->of[i] = FIT_EXCEPTION;
+}
+
+/*
+ * Where the LBR has no types, an exception looks just like a branch whose code is overwritten. But
+ * a gate leads to its target. Linux has too many CPUs to search for each, and its log tells more.
+ */
+static void find_exceptions(struct fits *fits)
+{
+	const struct virtual_memory *space = fits->space;
+	uint64_t code = 0, words[PAGE_WORDS];
+	bool is_wanted = false;
+
+	for (uint32_t i = fits->list->count; i-- > 0 && !is_wanted && !space->kernel.range_size;)
+		is_wanted = may_be_exception(fits, i) &&
+			    virtual_memory_read(space, fits->list->branches[i].to, words, 1, &code);
+	struct record_image image = image_around(code);
+
+	for (uint64_t at = 0; is_wanted && at < image.size; at += X86_PAGE_SIZE)
+		if (space->ram.read(space->ram.context, image.base + at, words, sizeof(words)))
+			for (size_t i = 0; i < PAGE_WORDS; i++)
+				note_gate(fits, words[i]);
+}
+
+/* Linux asks for no reset from a module or from user mode, so their pages do not matter. */
+static bool may_hold_request(const struct virtual_memory *space, uint64_t address)
+{
+	return !space->kernel.range_size || linux_image_holds(&space->kernel, address);
+}
+
+/* Code that patches itself has a misfit here and there, so the page's records are counted. */
+static int support_of_page(const struct fits *fits, uint64_t address)
+{
+	int support = 0;
+
+	for (uint32_t i = 0; i < fits->list->count; i++)
+		if (fits->list->branches[i].from / X86_PAGE_SIZE == address / X86_PAGE_SIZE)
+			support += (fits->of[i] == FIT_EXACT) - (fits->of[i] == FIT_NONE);
+	return support;
+}
+
+static bool is_page_lost(const struct fits *fits, uint64_t address)
+{
+	return may_hold_request(fits->space, address) && support_of_page(fits, address) < 0;
+}
+
+static bool is_filled(const struct virtual_memory *space, uint64_t address)
+{
+	uint8_t bytes[FILL_SIZE];
+	uint64_t physical;
+
+	return virtual_memory_read(space, align_down(address, sizeof(bytes)), bytes, sizeof(bytes),
+				   &physical) &&
+	       __builtin_memcmp(bytes, bytes + 1, sizeof(bytes) - 1) == 0;
+}
+
+/* Whether any record fits too well for chance. A trace may consist only of exceptions. */
+static bool is_confirmed(const struct fits *fits)
+{
+	uint32_t exceptions = 0;
+
+	for (uint32_t i = 0; i < fits->list->count; i++) {
+		if (fits->of[i] >= FIT_RETURN)
+			return true;
+		exceptions += fits->of[i] == FIT_EXCEPTION;
+	}
+	return exceptions >= LEAST_EXCEPTIONS;
+}
+
+static struct code_survival survival_by(const struct fits *fits)
+{
+	uint32_t count = fits->list->count;
+	uint64_t end = fits->list->branches[count - 1].to;
+	/* A wild branch may lead to a page of one byte, but a direct one leads to code. */
+	bool is_erased = fits->of[count - 1] == FIT_EXACT && may_hold_request(fits->space, end) &&
+			 !support_of_page(fits, end) && is_filled(fits->space, end);
+	struct code_survival survival = { .has_final_code = is_confirmed(fits) && !is_erased &&
+							    !is_page_lost(fits, end) };
+
+	for (uint32_t i = 0; i < count; i++)
+		if (is_page_lost(fits, fits->list->branches[i].from))
+			survival.newest_lost = count - i;
+	return survival;
+}
+
+struct code_survival code_survival_of(const struct branch_list *list,
+				      const struct virtual_memory *space)
+{
+	if (!list->count)
+		return (struct code_survival){ 0 };
+	struct fits fits = fits_of(list, space);
+	struct code_survival survival = survival_by(&fits);
+
+	if (survival.has_final_code && !survival.newest_lost)
+		return survival;
+	find_exceptions(&fits);
+	return survival_by(&fits);
+}
+
+bool ends_in_exception(const struct branch_list *list, const struct virtual_memory *space)
+{
+	struct fits fits = fits_of(list, space);
+
+	if (may_be_exception(&fits, list->count - 1))
+		find_exceptions(&fits);
+	return fits.of[list->count - 1] == FIT_EXCEPTION;
+}

@@ -1,0 +1,22 @@
+/*
+ * Whether RAM still holds the code that took the last branches. The firmware may have put anything
+ * there since, and nearly any bytes decode as instructions.
+ */
+#pragma once
+
+#include "boot/trace/decode.h"
+#include "efi/harvest/virtual_memory.h"
+
+struct code_survival {
+	bool has_final_code;  /* which follows the last branch */
+	uint32_t newest_lost; /* 1 if the last branch came from a lost page, and so on. 0 if none
+				 did */
+};
+
+struct code_survival code_survival_of(const struct branch_list *list,
+				      const struct virtual_memory *space);
+
+bool is_branch_in_code(const struct virtual_memory *space, struct branch branch);
+
+/* Whether the newest record is known to be an exception's or an interrupt's. There must be one. */
+bool ends_in_exception(const struct branch_list *list, const struct virtual_memory *space);
