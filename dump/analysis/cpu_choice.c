@@ -120,18 +120,25 @@ static void note_rival(struct finding *chosen, struct finding *rival)
 		conclude_on_first_suspect(chosen, false);
 }
 
-/* Whether the reset of another CPU's fault would often stop a healthy CPU at such a place. */
-static bool may_be_healthy(const struct finding *finding)
+/*
+ * Whether the reset of another CPU's fault would often stop a healthy CPU at such a place. Linux
+ * loads CR3, writes MSRs and returns from interrupts all the time.
+ */
+static bool may_be_healthy(const struct finding *finding, bool has_other_candidate)
 {
 	const struct suspect *first = finding->suspects.items;
 
 	if (finding->kind != VERDICT_FAULT_IN_WINDOW || finding->is_recorded || finding->wait ||
-	    !finding->suspects.count || !first->info.text[0] || has_traced_cause(finding))
+	    !finding->suspects.count || !first->info.text[0])
 		return false;
+	bool is_routine = has_other_candidate && finding->replay.space->crash->has_kernel &&
+			  first->info.address >= UPPER_HALF && !had_to_fault(finding);
+
 	FOR_EACH(cause, finding->causes)
-		if (!cause->is_guess)
+		if (!cause->is_guess ||
+		    (cause->has_setter && !(is_routine && cause->set_by == first->info.address)))
 			return false;
-	return !has_strong_suspect(finding) || is_avoidable_trap(finding, first);
+	return is_routine || !has_strong_suspect(finding) || is_avoidable_trap(finding, first);
 }
 
 /* An interrupt that cannot be delivered leaves no record, so a CPU that waited may have died. */
@@ -140,7 +147,7 @@ static void note_other_deaths(struct finding *chosen, const finding_list *findin
 {
 	const struct finding *waiting = NULL;
 
-	if (!may_be_healthy(chosen))
+	if (!may_be_healthy(chosen, has_other_candidate))
 		return;
 	FOR_EACH(other, *findings)
 		if (other->kind == VERDICT_HANG && other->may_have_met_bad_idt &&
@@ -182,14 +189,15 @@ void compare_cpus(struct finding *chosen, const finding_list *findings, const st
 	bool is_doubtful = chosen->kind <= VERDICT_FAULT_IN_WINDOW || chosen->is_guess;
 	if (rival && is_doubtful)
 		note_rival(chosen, rival);
+	/* Other kernels often leave the untraced CPUs as the firmware parked them. */
+	bool has_other_candidate = rival || (untraced && crash->has_kernel);
+
 	if (untraced && is_doubtful &&
-	    (chosen->kind == VERDICT_HANG || chosen->is_guess || !chosen->suspects.count ||
-	     chosen->suspects.items[0].score < SCORE_STRONG))
+	    (!has_strong_suspect(chosen) || may_be_healthy(chosen, has_other_candidate)))
 		strings_format(&chosen->alternatives, "%s no trace, and may have caused the reset",
 			       untraced == 1 ? "another CPU has"
 					     : strings_format(&chosen->strings,
 							      "%zu other CPUs have", untraced));
-	/* Other kernels often leave the untraced CPUs as the firmware parked them. */
-	note_other_deaths(chosen, findings, rival || (untraced && crash->has_kernel));
+	note_other_deaths(chosen, findings, has_other_candidate);
 	doubt_fault(chosen, crash);
 }
