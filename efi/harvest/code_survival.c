@@ -5,12 +5,14 @@
 #include "efi/harvest/linux_memory.h"
 
 #define CALL_SIZE 5
+#define OPCODE_FAR_JUMP 0xea
+#define OPERAND_SIZE_PREFIX 0x66
 #define FILL_SIZE 32
 /* A healthy CPU's last branches may include an interrupt and its return. */
 #define LEAST_EXCEPTIONS 3
 
 /* How a record compares with the instruction at its source. */
-enum fit {
+enum record_fit {
 	FIT_NONE,
 	FIT_EXCEPTION, /* which any instruction can raise */
 	FIT_INDIRECT,
@@ -18,10 +20,10 @@ enum fit {
 	FIT_EXACT,
 };
 
-struct fits {
+struct record_fits {
 	const struct branch_list *list;
 	const struct virtual_memory *space;
-	enum fit of[LBR_MAX_DEPTH];
+	enum record_fit of[LBR_MAX_DEPTH];
 };
 
 bool is_branch_in_code(const struct virtual_memory *space, struct branch branch)
@@ -38,6 +40,20 @@ static bool follows_call(const struct virtual_memory *space, uint64_t address)
 	return before.kind == INSTRUCTION_DIRECT && before.size == CALL_SIZE;
 }
 
+/* Every switch of mode ends in one, and 64-bit mode has no such instruction. */
+static bool is_direct_far_jump(const struct virtual_memory *space, struct branch branch)
+{
+	uint8_t code[4];
+	uint64_t physical;
+
+	for (size_t i = 0; i < sizeof(code); i++)
+		if (!virtual_memory_read(space, branch.from + i, &code[i], 1, &physical))
+			return false;
+	const uint8_t *jump = code + (code[0] == OPERAND_SIZE_PREFIX);
+
+	return jump[0] == OPCODE_FAR_JUMP && (jump[1] | jump[2] << 8) == (uint16_t)branch.to;
+}
+
 /* One place in fifty is an indirect branch by chance, so the code before it must agree too. */
 static bool is_reached(const struct branch_list *list, uint32_t index,
 		       const struct virtual_memory *space)
@@ -48,13 +64,13 @@ static bool is_reached(const struct branch_list *list, uint32_t index,
 	return source - start >= MAX_BLOCK_SIZE || read_block(space, start, source).is_whole;
 }
 
-static enum fit fit_of(const struct branch_list *list, uint32_t index,
-		       const struct virtual_memory *space)
+static enum record_fit fit_of(const struct branch_list *list, uint32_t index,
+			      const struct virtual_memory *space)
 {
 	struct branch branch = list->branches[index];
 	struct instruction found = instruction_at(space, branch.from);
 
-	if (instruction_branches_to(found, branch.to))
+	if (instruction_branches_to(found, branch.to) || is_direct_far_jump(space, branch))
 		return FIT_EXACT;
 	if (branch.type == BRANCH_OTHER)
 		return found.kind == INSTRUCTION_INDIRECT ? FIT_INDIRECT : FIT_EXCEPTION;
@@ -63,22 +79,23 @@ static enum fit fit_of(const struct branch_list *list, uint32_t index,
 	return follows_call(space, branch.to) ? FIT_RETURN : FIT_INDIRECT;
 }
 
-static struct fits fits_of(const struct branch_list *list, const struct virtual_memory *space)
+static struct record_fits fits_of(const struct branch_list *list,
+				  const struct virtual_memory *space)
 {
-	struct fits fits = { .list = list, .space = space };
+	struct record_fits fits = { .list = list, .space = space };
 
 	for (uint32_t i = 0; i < list->count; i++)
 		fits.of[i] = fit_of(list, i, space);
 	return fits;
 }
 
-static bool may_be_exception(const struct fits *fits, uint32_t index)
+static bool may_be_exception(const struct record_fits *fits, uint32_t index)
 {
 	return fits->of[index] == FIT_NONE && fits->list->branches[index].type == BRANCH_UNKNOWN;
 }
 
 /* A 64-bit gate starts like a 32-bit one. */
-static void note_gate(struct fits *fits, uint64_t descriptor)
+static void note_gate(struct record_fits *fits, uint64_t descriptor)
 {
 	unsigned attributes = descriptor >> 40 & (SEGMENT_PRESENT | SEGMENT_TYPE);
 
@@ -92,23 +109,33 @@ static void note_gate(struct fits *fits, uint64_t descriptor)
 			fits->of[i] = FIT_EXCEPTION;
 }
 
+/* Whether a record is left that may be an exception's. `handler` gets the newest one's target. */
+static bool wants_gate(const struct record_fits *fits, uint64_t *handler)
+{
+	uint8_t byte;
+
+	for (uint32_t i = fits->list->count; i-- > 0;)
+		if (may_be_exception(fits, i) &&
+		    virtual_memory_read(fits->space, fits->list->branches[i].to, &byte, 1, handler))
+			return true;
+	return false;
+}
+
 /*
  * Where the LBR has no types, an exception looks just like a branch whose code is overwritten. But
  * a gate leads to its target. Linux has too many CPUs to search for each, and its log tells more.
  */
-static void find_exceptions(struct fits *fits)
+static void find_exceptions(struct record_fits *fits)
 {
-	const struct virtual_memory *space = fits->space;
-	uint64_t code = 0, words[PAGE_WORDS];
-	bool is_wanted = false;
+	struct ram_reader ram = fits->space->ram;
+	uint64_t handler, words[PAGE_WORDS];
 
-	for (uint32_t i = fits->list->count; i-- > 0 && !is_wanted && !space->kernel.range_size;)
-		is_wanted = may_be_exception(fits, i) &&
-			    virtual_memory_read(space, fits->list->branches[i].to, words, 1, &code);
-	struct record_image image = image_around(code);
+	if (fits->space->kernel.range_size || !wants_gate(fits, &handler))
+		return;
+	struct record_image image = image_around(handler);
 
-	for (uint64_t at = 0; is_wanted && at < image.size; at += X86_PAGE_SIZE)
-		if (space->ram.read(space->ram.context, image.base + at, words, sizeof(words)))
+	for (uint64_t at = 0; at < image.size && wants_gate(fits, &handler); at += X86_PAGE_SIZE)
+		if (ram.read(ram.context, image.base + at, words, sizeof(words)))
 			for (size_t i = 0; i < PAGE_WORDS; i++)
 				note_gate(fits, words[i]);
 }
@@ -120,7 +147,7 @@ static bool may_hold_request(const struct virtual_memory *space, uint64_t addres
 }
 
 /* Code that patches itself has a misfit here and there, so the page's records are counted. */
-static int support_of_page(const struct fits *fits, uint64_t address)
+static int support_of_page(const struct record_fits *fits, uint64_t address)
 {
 	int support = 0;
 
@@ -130,7 +157,7 @@ static int support_of_page(const struct fits *fits, uint64_t address)
 	return support;
 }
 
-static bool is_page_lost(const struct fits *fits, uint64_t address)
+static bool is_page_lost(const struct record_fits *fits, uint64_t address)
 {
 	return may_hold_request(fits->space, address) && support_of_page(fits, address) < 0;
 }
@@ -146,7 +173,7 @@ static bool is_filled(const struct virtual_memory *space, uint64_t address)
 }
 
 /* Whether any record fits too well for chance. A trace may consist only of exceptions. */
-static bool is_confirmed(const struct fits *fits)
+static bool is_confirmed(const struct record_fits *fits)
 {
 	uint32_t exceptions = 0;
 
@@ -158,7 +185,7 @@ static bool is_confirmed(const struct fits *fits)
 	return exceptions >= LEAST_EXCEPTIONS;
 }
 
-static struct code_survival survival_by(const struct fits *fits)
+static struct code_survival survival_by(const struct record_fits *fits)
 {
 	uint32_t count = fits->list->count;
 	uint64_t end = fits->list->branches[count - 1].to;
@@ -179,7 +206,7 @@ struct code_survival code_survival_of(const struct branch_list *list,
 {
 	if (!list->count)
 		return (struct code_survival){ 0 };
-	struct fits fits = fits_of(list, space);
+	struct record_fits fits = fits_of(list, space);
 	struct code_survival survival = survival_by(&fits);
 
 	if (survival.has_final_code && !survival.newest_lost)
@@ -190,7 +217,7 @@ struct code_survival code_survival_of(const struct branch_list *list,
 
 bool ends_in_exception(const struct branch_list *list, const struct virtual_memory *space)
 {
-	struct fits fits = fits_of(list, space);
+	struct record_fits fits = fits_of(list, space);
 
 	if (may_be_exception(&fits, list->count - 1))
 		find_exceptions(&fits);

@@ -8,9 +8,10 @@
 #include "efi/harvest/virtual_memory.h"
 
 struct code_survival {
-	bool has_final_code;  /* which follows the last branch */
-	uint32_t newest_lost; /* 1 if the last branch came from a lost page, and so on. 0 if none
-				 did */
+	bool has_final_code; /* which follows the last branch */
+	/* The age of the newest branch from a lost page, counted from 1. It is 0 if there is none.
+	 */
+	uint32_t newest_lost;
 };
 
 struct code_survival code_survival_of(const struct branch_list *list,

@@ -69,7 +69,8 @@ static void note_command_line(struct span line, struct linux_log *log)
 /* Whether a message that note_message() knows starts with that letter. */
 static bool may_be_noted(uint8_t letter)
 {
-	return letter == 'A' || letter == 'K' || letter == 'k' || letter == 'r' || letter == 's';
+	return letter == 'A' || letter == 'K' || letter == 'R' || letter == 'k' || letter == 'r' ||
+	       letter == 's';
 }
 
 static void note_message(struct span text, struct linux_log *log)
@@ -82,7 +83,9 @@ static void note_message(struct span text, struct linux_log *log)
 	log->has_restart |= restarts || starts_with(text, "sysrq: Resetting");
 	log->has_halt |= halts;
 	log->ends_on_boot_cpu |= restarts || halts;
-	log->may_have_started_cpus |= starts_with(text, "smp: Bringing up");
+	/* A kernel that is built for one CPU logs only the second. */
+	log->is_past_early_boot |=
+		starts_with(text, "smp: Bringing up") || starts_with(text, "Run /");
 	log->has_handed_over |= starts_with(text, "kexec_core: Starting new kernel");
 	log->has_slept |= starts_with(text, "ACPI: PM: Waking up from system sleep state S3") ||
 			  starts_with(text, "ACPI: Waking up from system sleep state S3");
@@ -115,7 +118,7 @@ static void read_messages(const struct linux_memory *memory, const struct printk
 	uint8_t text[KIB(3) + LONGEST_MESSAGE];
 
 	/* Positions start one ring's size below zero. From any other, older lines are missing. */
-	log->may_have_started_cpus |= position != -size;
+	log->is_past_early_boot |= position != -size;
 	while (start && position != rings->head) {
 		size_t left = min_u64(rings->head - position, size - position % size);
 		size_t length = min_u64(left, sizeof(text));
@@ -211,7 +214,7 @@ void linux_log_merge(struct linux_log *log, struct linux_log other)
 	log->has_restart |= other.has_restart;
 	log->has_halt |= other.has_halt;
 	log->ends_on_boot_cpu |= other.ends_on_boot_cpu;
-	log->may_have_started_cpus |= other.may_have_started_cpus;
+	log->is_past_early_boot |= other.is_past_early_boot;
 	log->restarts_by_triple_fault |= other.restarts_by_triple_fault;
 }
 

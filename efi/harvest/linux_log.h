@@ -21,11 +21,11 @@ enum log_state {
 struct linux_log {
 	enum log_state state;
 	bool has_panic, has_restart, has_halt;
-	bool ends_on_boot_cpu; /* unlike SysRq-B, the reboot system call moves there first */
-	bool is_of_kdump;      /* which an oops can start with no panic logged */
-	bool may_have_started_cpus;
-	bool has_handed_over;          /* by kexec, so its end says nothing of the reset */
-	bool has_slept;                /* in S3 */
+	bool ends_on_boot_cpu;   /* unlike SysRq-B, the reboot system call moves there first */
+	bool is_of_kdump;        /* which an oops can start with no panic logged */
+	bool is_past_early_boot; /* it may have started the other CPUs, or init */
+	bool has_handed_over;    /* by kexec, so its end says nothing of the reset */
+	bool has_slept;          /* in S3 */
 	bool restarts_by_triple_fault; /* by its command line */
 };
 

@@ -21,7 +21,7 @@ static bool reboot_is_ruled_out(const struct reset_evidence *evidence)
 {
 	return (evidence->amd_reset_status & AMD_RESET_FAILURES) ||
 	       (log_ends_abruptly(&evidence->log) &&
-		(evidence->keeps_newest_stores || !evidence->log.may_have_started_cpus));
+		(evidence->keeps_newest_stores || !evidence->log.is_past_early_boot));
 }
 
 bool reset_may_have_dropped_stores(const struct reset_evidence *evidence)

@@ -9,5 +9,9 @@
 /* Whether the code just before the loop writes to a reset port. */
 bool wait_follows_request(const struct virtual_memory *space, uint64_t loop);
 
-/* Whether a request may come before the loop, or before any call of the function that it starts. */
-bool wait_may_follow_request(const struct virtual_memory *space, uint64_t loop);
+/*
+ * Whether a request may come before the loop, or before any call of the function that it starts.
+ * A write to an unknown port is a single byte, which other instructions often end in. So it counts
+ * only before a loop that `is_idle`, and not before a recursion or a walk through memory.
+ */
+bool wait_may_follow_request(const struct virtual_memory *space, uint64_t loop, bool is_idle);

@@ -162,9 +162,12 @@ static bool may_hide_request(const struct branch_list *list, const struct virtua
 		return true;
 	if (!ways.may_leave_no_mark || (list->count > 1 && times_taken(list, newest) < LOOP_ROUNDS))
 		return false;
+	bool is_idle = only_waits(list, space);
+
 	/* Linux waits in udelay(), which it reaches through a pointer. */
-	return space->kernel.range_size ? only_waits(list, space)
-					: wait_may_follow_request(space, list->branches[newest].to);
+	return space->kernel.range_size
+		       ? is_idle
+		       : wait_may_follow_request(space, list->branches[newest].to, is_idle);
 }
 
 enum trace_ending trace_ending_of(const struct branch_list *list,
@@ -200,19 +203,32 @@ bool trace_shows_fault(const struct branch_list *list, const struct virtual_memo
 static bool try_usual_offsets(const struct branch_list *list, struct virtual_memory *space)
 {
 	for (size_t i = 0; i < COUNT_OF(usual_offsets); i++) {
-		struct virtual_memory guess = { .ram = space->ram,
-						.kernel = { .range_size = MIB(1024),
-							    .virtual_offset = usual_offsets[i] } };
+		struct virtual_memory guess = *space;
 		uint32_t fitting = 0;
 
-		for (uint32_t branch = 0; branch < list->count; branch++)
-			fitting += is_branch_in_code(&guess, list->branches[branch]);
+		guess.image = (struct linear_mapping){ .first = usual_offsets[i],
+						       .size = MIB(1024),
+						       .offset = usual_offsets[i] };
+		for (const struct branch *each = list->branches;
+		     each < list->branches + list->count; each++)
+			fitting += in_range(each->from, guess.image.first, guess.image.size) &&
+				   is_branch_in_code(&guess, *each);
 		if (fitting > list->count / 2) {
 			*space = guess;
 			return true;
 		}
 	}
 	return false;
+}
+
+enum trace_ending trace_ending_search(const struct branch_list *list, struct virtual_memory *space,
+				      struct reset_ways ways)
+{
+	enum trace_ending ending = trace_ending_of(list, space, ways);
+
+	return ending == ENDING_UNKNOWN && try_usual_offsets(list, space)
+		       ? trace_ending_of(list, space, ways)
+		       : ending;
 }
 
 enum trace_ending last_boot_ending(const struct last_boot *last, const struct virtual_memory *space,
@@ -226,10 +242,8 @@ enum trace_ending last_boot_ending(const struct last_boot *last, const struct vi
 		struct virtual_memory own = *space;
 
 		last_branches_of(last, cpu, space, &list);
-		enum trace_ending ending = trace_ending_of(&list, space, ways);
+		enum trace_ending ending = trace_ending_search(&list, &own, ways);
 
-		if (ending == ENDING_UNKNOWN && try_usual_offsets(&list, &own))
-			ending = trace_ending_of(&list, &own, ways);
 		has_fault |= ending > ENDING_IDLES && trace_shows_fault(&list, &own);
 		if (ways.other_cpus == OTHER_CPUS_BY_IMAGE &&
 		    (ending == ENDING_WAITS || ending == ENDING_STOPS))

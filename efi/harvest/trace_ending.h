@@ -33,6 +33,11 @@ struct reset_ways {
 enum trace_ending trace_ending_of(const struct branch_list *list,
 				  const struct virtual_memory *space, struct reset_ways ways);
 
+/* The same, but if the code is not found, it is sought at the usual offsets and added to `space`.
+ */
+enum trace_ending trace_ending_search(const struct branch_list *list, struct virtual_memory *space,
+				      struct reset_ways ways);
+
 /*
  * Whether this CPU, which has a branch, faulted whatever the others did. Their reset can stop a
  * healthy CPU anywhere: at a system instruction, in an interrupt, or in code that is not in RAM.

@@ -97,14 +97,15 @@ void dead_ram_log(uint64_t nanoseconds, const char *text)
 	memcpy(dead_ram + DEAD_LINUX_TEXT + start % ring + sizeof(id), text,
 	       span_of_text(text).size);
 	dead_ram_put(DEAD_LINUX_DESCRIPTORS + index * 24, id | BIT64(63));
-	dead_ram_put(DEAD_LINUX_DESCRIPTORS + index * 24 + 8, begin);
-	dead_ram_put(DEAD_LINUX_DESCRIPTORS + index * 24 + 16, log_head);
+	/* Linux counts positions from one ring's size below zero. */
+	dead_ram_put(DEAD_LINUX_DESCRIPTORS + index * 24 + 8, begin - ring);
+	dead_ram_put(DEAD_LINUX_DESCRIPTORS + index * 24 + 16, log_head - ring);
 	dead_ram_put(LINUX_INFOS + index * 88, id);
 	dead_ram_put(LINUX_INFOS + index * 88 + 8, nanoseconds);
 	dead_ram_put(LINUX_INFOS + index * 88 + 16, strlen(text));
 	dead_ram_put(DEAD_LINUX_RINGS + 24, id);
-	dead_ram_put(DEAD_LINUX_RINGS + 64, log_head);
-	dead_ram_put(DEAD_LINUX_RINGS + 72, log_head - min_u64(log_head, ring));
+	dead_ram_put(DEAD_LINUX_RINGS + 64, log_head - ring);
+	dead_ram_put(DEAD_LINUX_RINGS + 72, log_head - min_u64(log_head, ring) - ring);
 }
 
 static struct span view_any(const struct dead_system *system, uint64_t address, uint64_t size)

@@ -9,14 +9,18 @@
 #define TRIALS 4000
 
 static uint8_t ram[2 * PAGE];
-static const struct reset_ways unmarked = { .may_leave_no_mark = true };
 
 static bool read_ram(void *context, uint64_t physical, void *bytes, size_t size)
 {
 	return span_read(span_of(context, sizeof(ram)), physical - CODE, bytes, size);
 }
 
-static const struct virtual_memory space = { .ram = { read_ram, ram } };
+static enum trace_ending ending_of(const struct branch_list *list)
+{
+	struct virtual_memory space = { .ram = { read_ram, ram } };
+
+	return trace_ending_search(list, &space, (struct reset_ways){ .may_leave_no_mark = true });
+}
 
 static void put(uint64_t address, struct span code)
 {
@@ -70,7 +74,7 @@ static void overwrite(uint64_t address, size_t size, uint64_t seed)
 
 static bool passes_for_crash(const struct branch_list *list)
 {
-	enum trace_ending ending = trace_ending_of(list, &space, unmarked);
+	enum trace_ending ending = ending_of(list);
 
 	return ending != ENDING_UNKNOWN && ending != ENDING_MAY_REQUEST_RESET &&
 	       ending != ENDING_REQUESTS_RESET;
@@ -93,8 +97,7 @@ TEST(bytes_that_overwrite_a_reboots_code_make_it_no_crash)
 
 	for (size_t i = 0; i < COUNT_OF(rows); i++) {
 		load_kernel();
-		assert_int_equal(trace_ending_of(&rows[i].list, &space, unmarked),
-				 ENDING_REQUESTS_RESET);
+		assert_int_equal(ending_of(&rows[i].list), ENDING_REQUESTS_RESET);
 		unsigned crashes = 0;
 
 		for (uint64_t seed = 0; seed < TRIALS; seed++) {
@@ -113,9 +116,9 @@ TEST(an_erased_page_that_a_call_leads_to_shows_no_crash)
 
 	load_kernel();
 	put(CALLEE, (struct span)BYTES("\x48\x8b\x00\xc3")); /* mov (%rax), %rax; ret */
-	assert_int_equal(trace_ending_of(&list, &space, unmarked), ENDING_STOPS);
+	assert_int_equal(ending_of(&list), ENDING_STOPS);
 	overwrite(CALLEE, PAGE, 0);
-	assert_int_equal(trace_ending_of(&list, &space, unmarked), ENDING_UNKNOWN);
+	assert_int_equal(ending_of(&list), ENDING_UNKNOWN);
 }
 
 TEST(an_exception_is_known_by_its_type_or_by_its_gate)
@@ -141,8 +144,31 @@ TEST(an_exception_is_known_by_its_type_or_by_its_gate)
 		load_kernel();
 		if (rows[i].has_gate)
 			put(CALLEE + 0x800, (struct span)BYTES("\x09\0\x08\0\0\x8e\x10\0"));
-		assert_int_equal(trace_ending_of(&list, &space, unmarked), rows[i].ending);
+		assert_int_equal(ending_of(&list), rows[i].ending);
 	}
+}
+
+TEST(the_far_jump_of_a_mode_switch_fits_its_record)
+{
+	static const struct branch jumps[] = { { .from = CALLER + 4, .to = CALLEE },
+					       { .from = CALLEE + 3, .to = CALLEE + 10 } };
+	struct branch_list list = trace_of((struct branch){ .from = CALLER + 2, .to = CALLER },
+					   jumps, COUNT_OF(jumps));
+
+	load_kernel();
+	/* mov %eax, %cr0; ljmp $8, $1f; 1: mov %eax, %ds */
+	put(CALLEE, (struct span)BYTES("\x0f\x22\xc0\xea\x0a\x10\x10\0\x08\0\x8e\xd8"));
+	assert_int_equal(ending_of(&list), ENDING_STOPS);
+}
+
+TEST(a_kernel_in_the_higher_half_is_not_taken_for_linux)
+{
+	static const uint64_t loop = 0xffffffff80000000 + CALLER + 0x800;
+	struct branch_list list = trace_of((struct branch){ .from = loop, .to = loop }, NULL, 0);
+
+	load_kernel();
+	put(CALLER + 0x800, (struct span)BYTES("\xeb\xfe"));
+	assert_int_equal(ending_of(&list), ENDING_IDLES);
 }
 
 int main(void)
@@ -151,6 +177,8 @@ int main(void)
 		cmocka_unit_test(bytes_that_overwrite_a_reboots_code_make_it_no_crash),
 		cmocka_unit_test(an_erased_page_that_a_call_leads_to_shows_no_crash),
 		cmocka_unit_test(an_exception_is_known_by_its_type_or_by_its_gate),
+		cmocka_unit_test(the_far_jump_of_a_mode_switch_fits_its_record),
+		cmocka_unit_test(a_kernel_in_the_higher_half_is_not_taken_for_linux),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -126,6 +126,19 @@ TEST(the_command_line_shows_kdump_and_a_reboot_by_triple_fault)
 	}
 }
 
+TEST(the_log_shows_when_the_early_boot_is_over)
+{
+	static const char *const lines[] = { "smp: Bringing up secondary CPUs ...",
+					     "Run /init as init process" };
+
+	for (size_t i = 0; i < COUNT_OF(lines); i++) {
+		log_a_boot();
+		assert_false(read_log().is_past_early_boot);
+		dead_ram_log(0, lines[i]);
+		assert_true(read_log().is_past_early_boot);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -135,6 +148,7 @@ int main(void)
 		cmocka_unit_test(a_ring_of_a_kernel_at_another_address_is_ignored),
 		cmocka_unit_test(a_kernel_that_handed_over_by_kexec_says_nothing_of_the_end),
 		cmocka_unit_test(the_command_line_shows_kdump_and_a_reboot_by_triple_fault),
+		cmocka_unit_test(the_log_shows_when_the_early_boot_is_over),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

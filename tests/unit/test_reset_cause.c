@@ -9,7 +9,7 @@
 
 #define RESTARTED .log = { .state = LOG_END_INTACT, .has_restart = true }
 #define REBOOTED .log = { .state = LOG_END_INTACT, .has_restart = true, .ends_on_boot_cpu = true }
-#define BOOTED .log = { .state = LOG_END_INTACT, .may_have_started_cpus = true }
+#define BOOTED .log = { .state = LOG_END_INTACT, .is_past_early_boot = true }
 
 static const struct {
 	struct reset_evidence evidence;

@@ -206,6 +206,15 @@ TEST(a_loop_that_fills_the_trace_may_wait_for_a_reset_that_was_asked_for)
 	}
 }
 
+TEST(a_byte_that_reads_as_a_port_write_makes_no_recursion_a_wait)
+{
+	struct span code = BYTES("\x48\x89\xee\xe8\xf8\xff\xff\xff"); /* mov %rbp, %rsi; call */
+	struct virtual_memory space = { .ram = { read_code, &code } };
+	struct branch_list list = eight_times((struct branch){ .from = CODE + 3, .to = CODE });
+
+	assert_int_equal(trace_ending_of(&list, &space, unmarked), ENDING_WAITS);
+}
+
 TEST(any_delay_of_linux_may_wait_for_a_reset_unless_the_module_would_have_noted_it)
 {
 	static const uint64_t text = 0xffffffff81000000;
@@ -303,6 +312,7 @@ TEST(reset_system_is_recognised_at_any_virtual_address)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_byte_that_reads_as_a_port_write_makes_no_recursion_a_wait),
 		cmocka_unit_test(every_instruction_that_is_decoded_has_the_length_that_zydis_gives),
 		cmocka_unit_test(the_code_under_the_last_branches_shows_how_they_end),
 		cmocka_unit_test(a_port_write_in_a_page_of_linuxs_modules_is_no_request),
