@@ -81,8 +81,13 @@ SEPARATE static void handler_movaps(void)
 	touch_heap_with_only(misaligning_stub);
 }
 
+/*
+ * iret takes the return address for CS, so the load address decides which selector that is. With no
+ * LDT, each raises #GP. The LDT that a reset leaves starts in the unmapped page 0.
+ */
 SEPARATE static void error_code_left(void)
 {
+	__asm__ volatile("lldt %w0" ::"r"(0));
 	touch_heap_with_only(forgetful_stub);
 }
 
