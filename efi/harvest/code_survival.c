@@ -6,7 +6,6 @@
 
 #define CALL_SIZE 5
 #define OPCODE_FAR_JUMP 0xea
-#define OPERAND_SIZE_PREFIX 0x66
 #define FILL_SIZE 32
 /* A healthy CPU's last branches may include an interrupt and its return. */
 #define LEAST_EXCEPTIONS 3
@@ -25,13 +24,6 @@ struct record_fits {
 	const struct virtual_memory *space;
 	enum record_fit of[LBR_MAX_DEPTH];
 };
-
-bool is_branch_in_code(const struct virtual_memory *space, struct branch branch)
-{
-	struct instruction found = instruction_at(space, branch.from);
-
-	return found.kind == INSTRUCTION_INDIRECT || instruction_branches_to(found, branch.to);
-}
 
 static bool follows_call(const struct virtual_memory *space, uint64_t address)
 {

@@ -9,15 +9,12 @@
 
 struct code_survival {
 	bool has_final_code; /* which follows the last branch */
-	/* The age of the newest branch from a lost page, counted from 1. It is 0 if there is none.
-	 */
+	/* The age of the newest branch from a lost page, counted from 1, or else 0. */
 	uint32_t newest_lost;
 };
 
 struct code_survival code_survival_of(const struct branch_list *list,
 				      const struct virtual_memory *space);
-
-bool is_branch_in_code(const struct virtual_memory *space, struct branch branch);
 
 /* Whether the newest record is known to be an exception's or an interrupt's. There must be one. */
 bool ends_in_exception(const struct branch_list *list, const struct virtual_memory *space);

@@ -51,8 +51,7 @@ static bool code_fits(const struct found_tables *found, struct branch branch, ui
 	struct instruction instruction =
 		instruction_decode(span_first(code, INSTRUCTION_MAX_SIZE), branch.from);
 
-	return instruction.kind == INSTRUCTION_INDIRECT ||
-	       instruction_branches_to(instruction, branch.to);
+	return instruction_may_branch_to(instruction, branch.to);
 }
 
 bool root_maps_code(const struct found_tables *found, const struct record_table *root)

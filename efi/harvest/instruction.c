@@ -1,6 +1,5 @@
 #include "efi/harvest/instruction.h"
 
-#define OPERAND_SIZE_PREFIX 0x66
 #define REX_W 0x08
 #define REX_B 0x01
 #define REGISTER_DX 2

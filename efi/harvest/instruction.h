@@ -4,6 +4,7 @@
 #include "boot/trace/span.h"
 
 #define INSTRUCTION_MAX_SIZE 15
+#define OPERAND_SIZE_PREFIX 0x66
 
 enum instruction_kind {
 	INSTRUCTION_UNKNOWN, /* cut off, invalid, or of an extension that no reset path uses */
@@ -37,4 +38,11 @@ static inline bool instruction_branches_to(struct instruction instruction, uint6
 	return (instruction.kind == INSTRUCTION_DIRECT ||
 		instruction.kind == INSTRUCTION_CONDITIONAL) &&
 	       instruction.operand == target;
+}
+
+/* The same, or an indirect branch, which can have any target. */
+static inline bool instruction_may_branch_to(struct instruction instruction, uint64_t target)
+{
+	return instruction.kind == INSTRUCTION_INDIRECT ||
+	       instruction_branches_to(instruction, target);
 }

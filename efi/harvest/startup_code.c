@@ -2,7 +2,6 @@
 
 #include "boot/x86/paging.h"
 
-#define OPERAND_SIZE_PREFIX 0x66
 #define ADDRESS_SIZE_PREFIX 0x67
 #define MODRM_LGDT_ADDRESS_16 0x16
 #define MODRM_LGDT_ADDRESS_32 0x15

@@ -260,7 +260,7 @@ static uint64_t return_address_of(const struct found_tables *found, struct branc
 	uint64_t code = physical_word(found, physical_of(found, branch.from), 4);
 
 	code >>= (code & 0xf0) == 0x40 ? 8 : 0;
-	if (source.kind != INSTRUCTION_INDIRECT && !instruction_branches_to(source, branch.to))
+	if (!instruction_may_branch_to(source, branch.to))
 		return branch.from;
 	return (uint8_t)code == 0xe8 || (code & 0x38ff) == 0x10ff ? branch.from + source.size : 0;
 }

@@ -212,7 +212,8 @@ static bool try_usual_offsets(const struct branch_list *list, struct virtual_mem
 		for (const struct branch *each = list->branches;
 		     each < list->branches + list->count; each++)
 			fitting += in_range(each->from, guess.image.first, guess.image.size) &&
-				   is_branch_in_code(&guess, *each);
+				   instruction_may_branch_to(instruction_at(&guess, each->from),
+							     each->to);
 		if (fitting > list->count / 2) {
 			*space = guess;
 			return true;

@@ -33,8 +33,7 @@ struct reset_ways {
 enum trace_ending trace_ending_of(const struct branch_list *list,
 				  const struct virtual_memory *space, struct reset_ways ways);
 
-/* The same, but if the code is not found, it is sought at the usual offsets and added to `space`.
- */
+/* The same, but code that is not found is sought at the usual offsets, and added to `space`. */
 enum trace_ending trace_ending_search(const struct branch_list *list, struct virtual_memory *space,
 				      struct reset_ways ways);
 
