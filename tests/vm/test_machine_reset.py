@@ -188,3 +188,16 @@ def test_cpu_without_tracing_still_has_a_branch_log(tmp_path):
         expected = [(at(name), at(name + "_to"), kind) for name, kind in kinds.items()]
         start = log.index(expected[0])
         assert log[start:start + len(expected)] == expected
+
+
+def test_a_delayed_reset_lets_the_cpu_run_on_after_a_request_but_not_after_a_triple_fault(tmp_path):
+    script = Script()
+    script.end_boot("do_reset", RESET_CONTROL, 0x06)
+    script.end_boot("crash_pattern", DEBUGCTL, 0)
+    script.power_off()
+    endings = script.run(tmp_path, "--reset-delay", "0.2", "--branch-log", tmp_path / "log")
+
+    assert endings == ["boot 1: reset request", "boot 2: triple fault", "boot 3: power-off"]
+    request, crash = read_branch_log(tmp_path / "log")
+    assert request.branches[-1][1] == at("do_hang")
+    assert crash.branches[-1:] == branches("last")

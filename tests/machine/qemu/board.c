@@ -29,11 +29,13 @@ struct board {
 	uint32_t log_length;
 	uint32_t boot_limit;    /* 0 for none */
 	int64_t press_reset_ms; /* negative for never */
+	uint32_t reset_delay_ms;
 	uint64_t cached_start, cached_size;
 
 	const struct reset_row *reset;
 	FILE *log, *exit_log;
 	uint32_t boots_ended;
+	QEMUTimer *delayed_reset;
 	Notifier on_shutdown, on_wakeup;
 };
 
@@ -52,6 +54,26 @@ void board_note_reset_control(uint64_t value)
 	uint32_t reason = value & CF9_SYSTEM_RESET ? REASON_CF9_RESET : REASON_CF9_INIT;
 
 	qatomic_or(&pending_reasons, value & CF9_POWER_CYCLE ? REASON_CF9_POWER_CYCLE : reason);
+}
+
+/* Only a CPU's own request is delayed, not the timer's, the button's or a triple fault. */
+bool board_delays_reset(ShutdownCause cause)
+{
+	struct board *board = the_board;
+
+	if (!board || !board->reset_delay_ms || !current_cpu ||
+	    cause != SHUTDOWN_CAUSE_GUEST_RESET ||
+	    (qatomic_read(&pending_reasons) & REASON_SHUTDOWN))
+		return false;
+	timer_mod_anticipate(board->delayed_reset,
+			     qemu_clock_get_ms(QEMU_CLOCK_VIRTUAL) + board->reset_delay_ms);
+	return true;
+}
+
+static void carry_out_request(void *unused)
+{
+	(void)unused;
+	qemu_system_reset_request(SHUTDOWN_CAUSE_GUEST_RESET);
 }
 
 static void write_branch_log(struct board *board, const char *ending)
@@ -113,6 +135,7 @@ bool board_end_boot(ShutdownCause cause)
 		reset_tracers(power_cycle ? CPU_POWER_ON : CPU_WARM_RESET);
 		return false;
 	}
+	timer_del(board->delayed_reset);
 	announce_end(board, ending_for(reasons));
 	if (board->log)
 		write_branch_log(board, ending_for(reasons));
@@ -205,6 +228,7 @@ static void realize(DeviceState *device, Error **errp)
 	if (board->press_reset_ms >= 0)
 		timer_mod(timer_new_ms(QEMU_CLOCK_REALTIME, press_reset, NULL),
 			  qemu_clock_get_ms(QEMU_CLOCK_REALTIME) + board->press_reset_ms);
+	board->delayed_reset = timer_new_ms(QEMU_CLOCK_VIRTUAL, carry_out_request, NULL);
 	board->on_shutdown.notify = shut_down;
 	qemu_register_shutdown_notifier(&board->on_shutdown);
 	board->on_wakeup.notify = wake_up;
@@ -219,6 +243,7 @@ static Property properties[] = {
 	DEFINE_PROP_STRING("exit-log", struct board, exit_log_path),
 	DEFINE_PROP_UINT32("boots", struct board, boot_limit, 0),
 	DEFINE_PROP_INT64("press-reset-ms", struct board, press_reset_ms, -1),
+	DEFINE_PROP_UINT32("reset-delay-ms", struct board, reset_delay_ms, 0),
 	DEFINE_PROP_UINT64("cached-start", struct board, cached_start, 0),
 	DEFINE_PROP_UINT64("cached-size", struct board, cached_size, 0),
 	DEFINE_PROP_END_OF_LIST(),

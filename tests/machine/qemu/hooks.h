@@ -35,6 +35,8 @@ void traced_cpu_vmexit(CPUArchState *env);
 /* board.c */
 void board_note_triple_fault(void);
 void board_note_reset_control(uint64_t value);
+/* Returns true if the CPUs are to run on, because the board will ask for this reset again later. */
+bool board_delays_reset(ShutdownCause cause);
 /* Called with all CPUs paused, before QEMU resets them. Returns true if QEMU is to exit. */
 bool board_end_boot(ShutdownCause cause);
 

@@ -28,7 +28,7 @@ class Emulator:
     lacks: tuple[str, ...]  # the options that it cannot honour
 
 
-MODEL_ONLY = ("--press-reset", "--branch-log", "--exit-log", "--screenshot")
+MODEL_ONLY = ("--press-reset", "--reset-delay", "--branch-log", "--exit-log", "--screenshot")
 EMULATORS = {
     "test-machine": Emulator(CPUS, RESETS, ("--no-exception-log",)),
     "qemu": Emulator((), ("warm", "cold"), MODEL_ONLY),
@@ -53,6 +53,7 @@ class Options:
     boots: int
     timeout: float
     press_reset: float | None
+    reset_delay: float | None
     branch_log: Path | None
     branch_log_size: int | None
     exit_log: Path | None
@@ -128,6 +129,8 @@ def make_parser() -> argparse.ArgumentParser:
         help="give up after this long (default: %(default)s)")
     add("--press-reset", type=seconds, metavar="SECONDS",
         help="press the reset button once, this long after the start")
+    add("--reset-delay", type=seconds, metavar="SECONDS",
+        help="let the CPUs run on for this long after the guest has asked for a reset")
     add("--branch-log", type=Path, metavar="FILE",
         help="list each CPU's last branches before each reset")
     add("--branch-log-size", type=count, metavar="N",

@@ -1,5 +1,6 @@
 """Builds and runs the test machine. Debian's QEMU shares its board and its firmware."""
 
+import math
 import shutil
 import subprocess
 import threading
@@ -85,6 +86,8 @@ def machine_arguments(options: Options, serial_log: Path) -> list[str]:
     board = f"lbrshim-board,reset={options.reset},boots={options.boots}"
     if options.press_reset is not None:
         board += f",press-reset-ms={round(options.press_reset * 1000)}"
+    if options.reset_delay:
+        board += f",reset-delay-ms={math.ceil(options.reset_delay * 1000)}"
     if options.cached:
         board += f",cached-start={options.cached.start},cached-size={len(options.cached)}"
     if options.branch_log:
