@@ -106,7 +106,8 @@ static const struct explanation explanations[] = {
 				     "panic "
 				     "too",
 				     NULL },
-	[REASON_CODE_LOST] = { "the very last branches or their code are lost, and only they would "
+	[REASON_CODE_LOST] = { "the very last branches or their code are lost or unconfirmed, and "
+			       "only they would "
 			       "show a request for the reset",
 			       NULL },
 	[REASON_SHUTDOWN_UNFINISHED] = { "a shutdown had begun, but nothing shows that it reached "
@@ -124,6 +125,10 @@ static const struct explanation explanations[] = {
 	[REASON_REQUEST_UNSEEN] = { "the trace fits a crash or a hang, and also a reboot that it "
 				    "cannot show, such as one by an untraced CPU",
 				    NULL },
+	[REASON_MAY_FOLLOW_REQUEST] = { "the trace fits a crash or a hang, and also what this "
+					"kernel may do while it waits for a reset that it asked "
+					"for",
+					NULL },
 	[REASON_STATE_OUTDATED] = { "RAM was lost, and that boot could not write the state file",
 				    "repair the ESP" },
 };

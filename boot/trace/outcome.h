@@ -78,6 +78,8 @@ enum reason {
 	REASON_LOST_AT_SHUTDOWN = 53,
 	/* Why a reset that the kernel asked for is a crash, again */
 	REASON_KDUMP_RAN = 54,
+	/* Why the outcome is unclear, again */
+	REASON_MAY_FOLLOW_REQUEST = 55,
 };
 
 /* Whether the kernel gave up before the reset, so that the end of the trace is not the crash. */

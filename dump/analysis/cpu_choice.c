@@ -19,7 +19,7 @@ static bool is_avoidable_trap(const struct finding *finding, const struct suspec
 	return false;
 }
 
-static bool has_strong_suspect(const struct finding *finding)
+bool has_strong_suspect(const struct finding *finding)
 {
 	return finding->kind == VERDICT_FAULT_IN_WINDOW && !finding->is_guess &&
 	       finding->suspects.count && finding->suspects.items[0].score >= SCORE_STRONG;
@@ -162,19 +162,6 @@ static void note_other_deaths(struct finding *chosen, const finding_list *findin
 		conclude_on_first_suspect(chosen, false);
 }
 
-/* The shim found no sign of a fault here, and a reboot elsewhere stops a CPU anywhere. */
-static void doubt_fault(struct finding *chosen, const struct crash *crash)
-{
-	if (crash->harvest.outcome == OUTCOME_UNCLEAR &&
-	    crash->harvest.reason == REASON_REQUEST_UNSEEN &&
-	    chosen->kind == VERDICT_FAULT_IN_WINDOW && chosen->suspects.count &&
-	    !chosen->causes.count && !has_strong_suspect(chosen))
-		conclude(chosen, VERDICT_FAULT_IN_WINDOW,
-			 "stopped near %s. Whether it faulted there is not known, because a reboot "
-			 "that left no record would have stopped it in the same way",
-			 name_of(chosen, chosen->suspects.items[0].info.address));
-}
-
 void compare_cpus(struct finding *chosen, const finding_list *findings, const struct crash *crash)
 {
 	struct finding *rival = NULL;
@@ -199,5 +186,4 @@ void compare_cpus(struct finding *chosen, const finding_list *findings, const st
 					     : strings_format(&chosen->strings,
 							      "%zu other CPUs have", untraced));
 	note_other_deaths(chosen, findings, has_other_candidate);
-	doubt_fault(chosen, crash);
 }

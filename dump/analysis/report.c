@@ -4,6 +4,7 @@
 #include "dump/analysis/next_step.h"
 #include "dump/analysis/perf_samples.h"
 #include "dump/analysis/uncertain_branches.h"
+#include "dump/analysis/unclear.h"
 #include "dump/analysis/waiting.h"
 #include "dump/flow/classify.h"
 #include "dump/flow/pt/every_cpu.h"
@@ -49,6 +50,7 @@ static bool run_stages(struct report *report, const struct file_requests *reques
 	verdict_reach(&report->verdict, &report->crash, &report->space);
 	weigh_board_record(&report->verdict, &report->space);
 	weigh_waiting(&report->verdict, &report->space);
+	weigh_unclear_reset(report->verdict.chosen, &report->crash);
 	if (report->source.origin == ORIGIN_BRSTACK)
 		choose_newest_perf_sample(&report->verdict, &report->space);
 	choose_next_step(report->verdict.chosen, &report->space);

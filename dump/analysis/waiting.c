@@ -89,8 +89,8 @@ static void point_to_untraced(struct finding *untraced, size_t count, struct fin
 			   : strings_format(&untraced->strings, "one of %zu", count),
 		index, name_of(waiting, waiting->wait_place), index,
 		space->crash->harvest.outcome == OUTCOME_UNCLEAR
-			? ". Whether there was a crash at all is not known, because a reboot by an "
-			  "untraced CPU leaves the same records"
+			? ". Whether there was a crash at all is not known, because a reboot "
+			  "leaves the same records"
 			: "");
 	untraced->next_step = how_to_trace(space);
 	strings_format(&untraced->alternatives,

@@ -14,6 +14,7 @@ LINUX, OOPS = 17, 19
 KERNEL_BASE = 1 << 24
 RAM_SURVIVED, HAS_RESET_STATUS, PANIC_LOGGED = 1, 2, 46
 AMD_RESETS = {"button": 1 << 16, "shutdown": 1 << 23}
+UNCLEAR, UNCLEAR_REASONS = 4, {"unfinished": 45, "unseen": 47, "ran-on": 55}
 ENDINGS = ["unknown", "reset", "exit-boot-services", "frozen", "overwritten"]
 FILTERS = {"none": 0, "kernel": 1, "user": 2, "calls": 4}
 CAUSES = ["oops", "panic", "emergency-restart"]
@@ -151,6 +152,8 @@ class Capture:
             struct.pack_into("<I", head, 8, PANIC_LOGGED)
         elif self.reset_cause == "ram-lost":
             head[12] &= ~RAM_SURVIVED
+        elif self.reset_cause in UNCLEAR_REASONS:
+            struct.pack_into("<2I", head, 4, UNCLEAR, UNCLEAR_REASONS[self.reset_cause])
         elif self.reset_cause:
             head[12] |= HAS_RESET_STATUS
             struct.pack_into("<I", head, 32, AMD_RESETS[self.reset_cause])
