@@ -36,6 +36,17 @@ struct ram_reader old_ram_reader(struct old_ram *ram)
 	return (struct ram_reader){ read_ram, ram };
 }
 
+static bool read_free_ram(void *map, uint64_t physical, void *bytes, size_t size)
+{
+	return memory_map_type_at(map, physical) == EfiConventionalMemory &&
+	       guarded_copy(bytes, physical, size);
+}
+
+struct ram_reader free_ram_reader(const struct memory_map *map)
+{
+	return (struct ram_reader){ read_free_ram, (void *)map };
+}
+
 void old_ram_write(uint64_t physical, struct span bytes)
 {
 	if (guarded_copy((void *)physical, (uintptr_t)bytes.data, bytes.size))

@@ -20,5 +20,8 @@ struct old_ram old_ram_of(const struct shim *shim, const struct last_boot *last)
 /* `ram` must outlive the reader. */
 struct ram_reader old_ram_reader(struct old_ram *ram);
 
+/* Reads only the pages that this boot has not allocated. */
+struct ram_reader free_ram_reader(const struct memory_map *map);
+
 /* Flushes the bytes too, so that they outlive the next reset. */
 void old_ram_write(uint64_t physical, struct span bytes);

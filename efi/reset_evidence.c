@@ -4,6 +4,7 @@
 #include "boot/trace/amd_reset.h"
 #include "efi/acpi_copy.h"
 #include "efi/low_memory.h"
+#include "efi/old_ram.h"
 #include "efi/xen_panic.h"
 
 #define AMD_FIRST_ZEN_FAMILY 0x17
@@ -84,17 +85,23 @@ struct reset_evidence reset_evidence_gather(const struct shim *shim, const struc
 	/* Xen's machine_restart() moves to the boot CPU first. */
 	bool ends_on_boot_cpu = xen != XEN_ABSENT || log.ends_on_boot_cpu;
 	struct record_linux notes;
-	struct reset_ways ways = { .reset_system = (uintptr_t)RT->ResetSystem,
-				   .has_register_in_memory = has_reset_register_in_memory(),
-				   .may_leave_no_mark = !capture_find_head(
-					   last->journal, RECORD_LINUX, &notes, sizeof(notes)),
-				   .other_cpus = other_cpus_of(shim, &space, ends_on_boot_cpu) };
+	bool has_lbrhook = capture_find_head(last->journal, RECORD_LINUX, &notes, sizeof(notes));
 
-	evidence.log = log;
-	evidence.log.has_panic |= xen == XEN_PANICKED;
-	evidence.ending = last_boot_ending(last, &space, ways);
 	evidence.is_other_kernel = last->boot.loader_kind != LOADER_LINUX &&
 				   !last->left_new_kernel && !kernel->place.range_size;
+	struct ending_context context = {
+		.ways = { .has_register_in_memory = has_reset_register_in_memory(),
+			  .is_linux_or_xen = !evidence.is_other_kernel || xen != XEN_ABSENT,
+			  .may_be_rebooting =
+				  !log.has_restart && (last->is_marked || !has_lbrhook) },
+		.reset_system = (uintptr_t)RT->ResetSystem,
+		.other_cpus = other_cpus_of(shim, &space, ends_on_boot_cpu),
+	};
+
+	space.free_ram = free_ram_reader(&shim->map);
+	evidence.log = log;
+	evidence.log.has_panic |= xen == XEN_PANICKED;
+	evidence.ending = last_boot_ending(&space, context);
 	return evidence;
 }
 

@@ -58,7 +58,7 @@ bool loaded_pe_has_code_in(struct span image, uint64_t first, uint64_t last)
 {
 	struct section section;
 
-	for (uint64_t i = 0; first < image.size && read_section(image, i, &section); i++)
+	for (uint64_t i = 0; read_section(image, i, &section); i++)
 		if ((section.flags & SECTION_IS_EXECUTABLE) && last >= section.offset &&
 		    first < (uint64_t)section.offset + section.size)
 			return true;

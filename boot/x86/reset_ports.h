@@ -5,6 +5,7 @@
 
 #define RESET_CONTROL_PORT 0xcf9
 #define KEYBOARD_COMMAND_PORT 0x64
+#define KEYBOARD_PULSE_RESET 0xfe
 
 /*
  * The name of the port, if this write of one byte asks for a reset, and otherwise NULL. Only the

@@ -2,8 +2,6 @@
 
 #include "boot/x86/reset_ports.h"
 
-#define KEYBOARD_PULSE_RESET 0xfe
-
 static void note_write(struct block_effects *block, uint64_t port, uint64_t value)
 {
 	block->unknown_port_writes += port == NOT_KNOWN;
@@ -22,8 +20,7 @@ struct block_effects read_block(const struct virtual_memory *space, uint64_t sta
 		struct instruction next = instruction_at(space, address);
 
 		block.last = next.kind;
-		block.next = address + next.size;
-		block.target = next.operand;
+		block.has_rare_opcode = next.kind == INSTRUCTION_SYSTEM && next.has_two_byte_opcode;
 		block.ends_in_ud2 = next.is_ud2;
 		block.loads_idt |=
 			next.loads_idt && (end != NOT_KNOWN || !block.has_passed_conditional);
@@ -33,8 +30,6 @@ struct block_effects read_block(const struct virtual_memory *space, uint64_t sta
 		     (next.kind == INSTRUCTION_HALT || next.kind == INSTRUCTION_SYSTEM)))
 			break;
 		block.has_reset_control_port |= next.operand == RESET_CONTROL_PORT;
-		block.has_keyboard_port |= next.operand == KEYBOARD_COMMAND_PORT;
-		block.has_keyboard_reset |= (uint8_t)next.operand == KEYBOARD_PULSE_RESET;
 		block.pauses |= next.pauses;
 		block.uses_pointer |= next.uses_pointer;
 		block.stores_byte |= next.stores_byte;

@@ -10,12 +10,11 @@
 struct block_effects {
 	bool is_whole; /* it ends at that address */
 	bool writes_reset_port;
-	bool has_reset_control_port; /* as any instruction's immediate, like the next two */
-	bool has_keyboard_port, has_keyboard_reset;
+	bool has_reset_control_port; /* as any instruction's immediate */
 	unsigned unknown_port_writes;
 	bool has_passed_conditional, loads_idt, pauses, uses_pointer, stores_byte, ends_in_ud2;
+	bool has_rare_opcode; /* it ends in a system instruction with a two-byte opcode */
 	enum instruction_kind last;
-	uint64_t next, target; /* after that last instruction, and of it if it is a direct branch */
 };
 
 /* With an `end` of NOT_KNOWN, it also stops at an instruction that may well have been fatal. */

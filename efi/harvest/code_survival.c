@@ -3,10 +3,9 @@
 #include "boot/x86/descriptor.h"
 #include "efi/harvest/code_block.h"
 #include "efi/harvest/linux_memory.h"
+#include "efi/harvest/own_kernel.h"
+#include "efi/harvest/shared_callees.h"
 
-#define CALL_SIZE 5
-#define OPCODE_FAR_JUMP 0xea
-#define FILL_SIZE 32
 /* A healthy CPU's last branches may include an interrupt and its return. */
 #define LEAST_EXCEPTIONS 3
 
@@ -22,6 +21,7 @@ enum record_fit {
 struct record_fits {
 	const struct branch_list *list;
 	const struct virtual_memory *space;
+	bool wants_proof;
 	enum record_fit of[LBR_MAX_DEPTH];
 };
 
@@ -104,11 +104,9 @@ static void note_gate(struct record_fits *fits, uint64_t descriptor)
 /* Whether a record is left that may be an exception's. `handler` gets the newest one's target. */
 static bool wants_gate(const struct record_fits *fits, uint64_t *handler)
 {
-	uint8_t byte;
-
 	for (uint32_t i = fits->list->count; i-- > 0;)
 		if (may_be_exception(fits, i) &&
-		    virtual_memory_read(fits->space, fits->list->branches[i].to, &byte, 1, handler))
+		    virtual_memory_locate(fits->space, fits->list->branches[i].to, handler))
 			return true;
 	return false;
 }
@@ -138,30 +136,95 @@ static bool may_hold_request(const struct virtual_memory *space, uint64_t addres
 	return !space->kernel.range_size || linux_image_holds(&space->kernel, address);
 }
 
+static bool is_same_page(uint64_t one, uint64_t other)
+{
+	return one / X86_PAGE_SIZE == other / X86_PAGE_SIZE;
+}
+
+/* A repeated record is no further evidence. */
+static bool is_repeated(const struct branch_list *list, uint32_t index)
+{
+	for (uint32_t i = 0; i < index; i++)
+		if (list->branches[i].from == list->branches[index].from &&
+		    list->branches[i].to == list->branches[index].to)
+			return true;
+	return false;
+}
+
 /* Code that patches itself has a misfit here and there, so the page's records are counted. */
 static int support_of_page(const struct record_fits *fits, uint64_t address)
 {
 	int support = 0;
 
 	for (uint32_t i = 0; i < fits->list->count; i++)
-		if (fits->list->branches[i].from / X86_PAGE_SIZE == address / X86_PAGE_SIZE)
+		if (is_same_page(fits->list->branches[i].from, address) &&
+		    !is_repeated(fits->list, i))
 			support += (fits->of[i] == FIT_EXACT) - (fits->of[i] == FIT_NONE);
 	return support;
 }
 
-static bool is_page_lost(const struct record_fits *fits, uint64_t address)
+static bool is_first_from_page(const struct branch_list *list, uint32_t index)
 {
-	return may_hold_request(fits->space, address) && support_of_page(fits, address) < 0;
+	for (uint32_t i = 0; i < index; i++)
+		if (is_same_page(list->branches[i].from, list->branches[index].from))
+			return false;
+	return true;
 }
 
-static bool is_filled(const struct virtual_memory *space, uint64_t address)
+static bool belongs_with_matching_page(const struct record_fits *fits, uint64_t address)
 {
-	uint8_t bytes[FILL_SIZE];
 	uint64_t physical;
 
-	return virtual_memory_read(space, align_down(address, sizeof(bytes)), bytes, sizeof(bytes),
-				   &physical) &&
-	       __builtin_memcmp(bytes, bytes + 1, sizeof(bytes) - 1) == 0;
+	if (!virtual_memory_locate(fits->space, address, &physical) ||
+	    virtual_memory_is_reused(fits->space, physical))
+		return false;
+	for (uint32_t i = 0; i < fits->list->count; i++) {
+		uint64_t source = fits->list->branches[i].from;
+
+		if (is_first_from_page(fits->list, i) && support_of_page(fits, source) > 0 &&
+		    pages_share_callee(fits->space, address, source))
+			return true;
+	}
+	return false;
+}
+
+/* An indirect branch fits any target, so a page with no other record needs other proof. */
+static bool is_page_lost(const struct record_fits *fits, uint64_t address, bool needs_proof)
+{
+	if (!may_hold_request(fits->space, address))
+		return false;
+	int support = support_of_page(fits, address);
+
+	return support < 0 ||
+	       (!support && needs_proof && !belongs_with_matching_page(fits, address));
+}
+
+/* Reset code lies among the kernel's other code, or below 1 MiB where it can leave protected mode.
+ */
+static bool is_wild(const struct virtual_memory *space, struct branch branch)
+{
+	uint64_t source, target;
+
+	if (!virtual_memory_locate(space, branch.to, &target) || target < X86_PAGE_SIZE)
+		return true;
+	if (target < MIB(1) || !virtual_memory_locate(space, branch.from, &source))
+		return false;
+	struct own_kernel kernel = own_kernel_at(space, source);
+
+	return !own_kernel_may_have_code_at(&kernel, target);
+}
+
+/* Other bytes hardly ever lead straight to a system instruction that has a two-byte opcode. */
+static bool is_final_code_lost(const struct record_fits *fits)
+{
+	uint32_t newest = fits->list->count - 1;
+	struct branch branch = fits->list->branches[newest];
+	enum record_fit fit = fits->of[newest];
+
+	return is_page_lost(fits, branch.to,
+			    fits->wants_proof && fit != FIT_EXCEPTION &&
+				    (fit == FIT_EXACT || !is_wild(fits->space, branch)) &&
+				    !read_block(fits->space, branch.to, NOT_KNOWN).has_rare_opcode);
 }
 
 /* Whether any record fits too well for chance. A trace may consist only of exceptions. */
@@ -180,25 +243,24 @@ static bool is_confirmed(const struct record_fits *fits)
 static struct code_survival survival_by(const struct record_fits *fits)
 {
 	uint32_t count = fits->list->count;
-	uint64_t end = fits->list->branches[count - 1].to;
-	/* A wild branch may lead to a page of one byte, but a direct one leads to code. */
-	bool is_erased = fits->of[count - 1] == FIT_EXACT && may_hold_request(fits->space, end) &&
-			 !support_of_page(fits, end) && is_filled(fits->space, end);
-	struct code_survival survival = { .has_final_code = is_confirmed(fits) && !is_erased &&
-							    !is_page_lost(fits, end) };
+	struct code_survival survival = { .has_final_code =
+						  is_confirmed(fits) && !is_final_code_lost(fits) };
 
-	for (uint32_t i = 0; i < count; i++)
-		if (is_page_lost(fits, fits->list->branches[i].from))
+	for (uint32_t i = count; i-- > 0 && !survival.newest_lost;)
+		if (is_page_lost(fits, fits->list->branches[i].from,
+				 fits->wants_proof && fits->of[i] != FIT_EXCEPTION))
 			survival.newest_lost = count - i;
 	return survival;
 }
 
 struct code_survival code_survival_of(const struct branch_list *list,
-				      const struct virtual_memory *space)
+				      const struct virtual_memory *space, bool wants_proof)
 {
 	if (!list->count)
 		return (struct code_survival){ 0 };
 	struct record_fits fits = fits_of(list, space);
+
+	fits.wants_proof = wants_proof;
 	struct code_survival survival = survival_by(&fits);
 
 	if (survival.has_final_code && !survival.newest_lost)

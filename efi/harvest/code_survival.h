@@ -13,8 +13,9 @@ struct code_survival {
 	uint32_t newest_lost;
 };
 
+/* With `wants_proof`, a page that nothing speaks for or against counts as lost. */
 struct code_survival code_survival_of(const struct branch_list *list,
-				      const struct virtual_memory *space);
+				      const struct virtual_memory *space, bool wants_proof);
 
 /* Whether the newest record is known to be an exception's or an interrupt's. There must be one. */
 bool ends_in_exception(const struct branch_list *list, const struct virtual_memory *space);

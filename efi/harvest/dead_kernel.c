@@ -14,7 +14,6 @@
 /* Matches needed if none is a direct branch. Each matches the wrong code about once in 30. */
 #define LEAST_LOOSE_FITS 6
 #define FUNCTION_ALIGNMENT 16
-#define CALL_SIZE 5
 
 /* Distinct branches in the kernel or its modules, newest first. PT does not tell `from`. */
 struct recent_branches {
@@ -137,7 +136,7 @@ static enum branch_fit fit_target(const struct virtual_memory *space, uint64_t t
 	bool is_entry = target % FUNCTION_ALIGNMENT == 0 && before != code[CALL_SIZE] &&
 			(before == 0x90 || before == 0xcc || (!before && code[CALL_SIZE] == 0x0f));
 
-	return code[0] == 0xe8 || is_entry ? FIT_LOOSE : FIT_NONE;
+	return code[0] == OPCODE_CALL || is_entry ? FIT_LOOSE : FIT_NONE;
 }
 
 static enum branch_fit fit_branch(const struct virtual_memory *space, struct branch branch)

@@ -5,6 +5,7 @@
 #define REGISTER_DX 2
 #define REPEAT_PREFIX 0xf3
 #define MWAIT_MODRM 0xc9
+#define RDTSCP_MODRM 0xf9
 #define TWO_BYTE 0x0f00
 
 /*
@@ -140,14 +141,21 @@ static unsigned immediate_size(const struct opcode_fields *encoding)
 	}
 }
 
+static bool reads_tsc(const struct opcode_fields *encoding)
+{
+	return encoding->opcode == 0x0f31 ||
+	       (encoding->opcode == 0x0f01 && encoding->modrm == RDTSCP_MODRM);
+}
+
 static enum instruction_kind kind_of(const struct opcode_fields *encoding)
 {
 	if (encoding->opcode == 0xff && in_range(register_field(encoding), 2, 4))
 		return INSTRUCTION_INDIRECT;
 	if (encoding->opcode == 0x0f01 && encoding->modrm == MWAIT_MODRM)
 		return INSTRUCTION_HALT;
-	/* REX.B makes it a mov to one of R8 to R15. */
-	if (in_range(encoding->opcode, 0xb0, 16) && (encoding->rex & REX_B))
+	/* REX.B makes B0 to BF a mov to one of R8 to R15. */
+	if (reads_tsc(encoding) ||
+	    (in_range(encoding->opcode, 0xb0, 16) && (encoding->rex & REX_B)))
 		return INSTRUCTION_PLAIN;
 	for (size_t i = 0; i < COUNT_OF(kinds); i++)
 		if (encoding->opcode >= kinds[i].first && encoding->opcode <= kinds[i].last)
@@ -188,6 +196,14 @@ static bool stores_byte(const struct opcode_fields *encoding)
 	       ((encoding->opcode == 0x88 || encoding->opcode == 0xc6) && uses_pointer(encoding));
 }
 
+static bool loads_value(const struct opcode_fields *encoding)
+{
+	unsigned opcode = encoding->opcode;
+
+	return in_range(opcode, 0xb0, 16) || opcode == 0x68 || opcode == 0x6a ||
+	       (in_range(opcode, 0xc6, 2) && register_field(encoding) == 0);
+}
+
 struct instruction instruction_decode(struct span code, uint64_t address)
 {
 	struct opcode_fields encoding = take_opcode(code);
@@ -204,7 +220,12 @@ struct instruction instruction_decode(struct span code, uint64_t address)
 		.operand = immediate,
 		.may_change_dx = names_dx(&encoding),
 		.loads_idt = is_lidt(&encoding),
-		.pauses = encoding.opcode == 0x90 && code.data[0] == REPEAT_PREFIX,
+		.pauses = (encoding.opcode == 0x90 && code.data[0] == REPEAT_PREFIX) ||
+			  reads_tsc(&encoding),
+		.loads_value = loads_value(&encoding),
+		.is_call = encoding.opcode == OPCODE_CALL,
+		.is_return = in_range(encoding.opcode, 0xc2, 2),
+		.has_two_byte_opcode = encoding.opcode >= TWO_BYTE,
 		.is_ud2 = encoding.opcode == 0x0f0b,
 		.uses_pointer = uses_pointer(&encoding),
 		.stores_byte = stores_byte(&encoding),

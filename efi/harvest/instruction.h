@@ -5,6 +5,10 @@
 
 #define INSTRUCTION_MAX_SIZE 15
 #define OPERAND_SIZE_PREFIX 0x66
+#define OPCODE_CALL 0xe8
+#define OPCODE_JUMP 0xe9
+#define OPCODE_FAR_JUMP 0xea
+#define CALL_SIZE 5
 
 enum instruction_kind {
 	INSTRUCTION_UNKNOWN, /* cut off, invalid, or of an extension that no reset path uses */
@@ -25,7 +29,10 @@ struct instruction {
 	enum instruction_kind kind;
 	unsigned size;
 	uint64_t operand; /* the immediate, or a direct branch's target */
-	bool may_change_dx, loads_idt, pauses, is_ud2;
+	bool may_change_dx, loads_idt, is_ud2, is_return, has_two_byte_opcode;
+	bool is_call;      /* a direct one */
+	bool pauses;       /* or reads the TSC, as a delay does */
+	bool loads_value;  /* a mov or a push of `operand` */
 	bool uses_pointer; /* it reads or writes memory through a register, the stack included */
 	bool stores_byte;  /* with a mov */
 };

@@ -133,6 +133,8 @@ static void weigh_silence(struct last_boot *last, const struct reset_evidence *e
 					   : REASON_CODE_LOST);
 	else if (evidence->ending == ENDING_MAY_REQUEST_RESET)
 		call_unclear(last, REASON_REQUEST_UNSEEN);
+	else if (evidence->ending == ENDING_MAY_FOLLOW_REQUEST)
+		call_unclear(last, REASON_MAY_FOLLOW_REQUEST);
 }
 
 void reset_cause_weigh(struct last_boot *last, const struct reset_evidence *evidence)

@@ -1,8 +1,8 @@
 /* Tells a crash from an ordinary reboot, or finds that nothing does. */
 #pragma once
 
+#include "efi/harvest/boot_ending.h"
 #include "efi/harvest/linux_log.h"
-#include "efi/harvest/trace_ending.h"
 
 struct reset_evidence {
 	struct linux_log log;

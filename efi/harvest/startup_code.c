@@ -3,8 +3,10 @@
 #include "boot/x86/paging.h"
 
 #define ADDRESS_SIZE_PREFIX 0x67
+#define CS_PREFIX 0x2e
 #define MODRM_LGDT_ADDRESS_16 0x16
-#define MODRM_LGDT_ADDRESS_32 0x15
+#define LGDT_EXTENSION 2
+#define FAR_JUMP_SIZE 8
 #define DOS_SIGNATURE 0x5a4d
 
 /* What a kernel's image holds to tell a boot loader which protocol it wants. */
@@ -18,18 +20,40 @@ static const struct {
 	{ 0x95a67b819a1b857e, UINT64_MAX, STARTER_FOUND },     /* its MP request */
 };
 
-/*
- * An lgdt with an absolute address, as real mode encodes it. The mode switches of loaders are
- * 32-bit or 64-bit code, and edk2 starts CPUs with an lgdt through a register, so neither matches.
- */
+static bool is_lgdt(const uint8_t *code, size_t offset)
+{
+	uint8_t modrm = code[offset + 2];
+
+	return code[offset] == 0x0f && code[offset + 1] == 0x01 && modrm < 0xc0 &&
+	       (modrm >> 3 & 7) == LGDT_EXTENSION;
+}
+
+/* With an absolute 16-bit address, or a prefix that 32-bit and 64-bit code has no use for. */
 static bool is_real_mode_lgdt(const uint8_t *code, size_t offset)
 {
-	size_t prefix = offset - (offset && code[offset - 1] == OPERAND_SIZE_PREFIX);
-	bool has_wide_address = prefix && code[prefix - 1] == ADDRESS_SIZE_PREFIX;
+	uint8_t prefix = offset ? code[offset - 1] : 0;
 
-	return code[offset] == 0x0f && code[offset + 1] == 0x01 &&
-	       code[offset + 2] ==
-		       (has_wide_address ? MODRM_LGDT_ADDRESS_32 : MODRM_LGDT_ADDRESS_16);
+	return is_lgdt(code, offset) &&
+	       (code[offset + 2] == MODRM_LGDT_ADDRESS_16 || prefix == OPERAND_SIZE_PREFIX ||
+		prefix == ADDRESS_SIZE_PREFIX || prefix == CS_PREFIX);
+}
+
+static bool is_selector(const uint8_t bytes[sizeof(uint16_t)])
+{
+	return bytes[0] && bytes[0] % 8 == 0 && !bytes[1];
+}
+
+/* In 16-bit code, an offset of four bytes needs a prefix, and so the selector comes sooner. */
+static bool is_real_mode_far_jump(const uint8_t *code, size_t offset)
+{
+	if (offset + FAR_JUMP_SIZE > STARTUP_CODE_SIZE)
+		return false;
+	const uint8_t *jump = code + offset;
+
+	return jump[0] == OPERAND_SIZE_PREFIX
+		       ? jump[1] == OPCODE_FAR_JUMP && is_selector(jump + 6)
+		       : jump[0] == OPCODE_FAR_JUMP && is_selector(jump + 3) &&
+				 !is_selector(jump + 5);
 }
 
 /* A mov to CR0, or an lmsw. */
@@ -50,11 +74,18 @@ static bool holds(const uint8_t code[STARTUP_CODE_SIZE],
 	return false;
 }
 
+/* Kernels and loaders switch modes in 32-bit and 64-bit code too, which starts no CPU. */
+static bool loads_gdt_in_real_mode(const uint8_t code[STARTUP_CODE_SIZE])
+{
+	return holds(code, is_real_mode_lgdt) ||
+	       (holds(code, is_lgdt) && holds(code, is_real_mode_far_jump));
+}
+
 bool holds_startup_code(struct ram_reader ram, uint64_t page)
 {
 	uint8_t code[STARTUP_CODE_SIZE];
 
-	return ram.read(ram.context, page, code, sizeof(code)) && holds(code, is_real_mode_lgdt);
+	return ram.read(ram.context, page, code, sizeof(code)) && loads_gdt_in_real_mode(code);
 }
 
 /* In megabytes of data, the three bytes of an lgdt alone could match by chance. */
@@ -64,7 +95,7 @@ static bool is_startup_code(struct ram_reader ram, uint64_t address)
 
 	return ram_read_across_pages(ram, address - min_u64(address, sizeof(code) / 2), code,
 				     sizeof(code)) &&
-	       holds(code, is_real_mode_lgdt) && holds(code, is_mode_switch);
+	       loads_gdt_in_real_mode(code) && holds(code, is_mode_switch);
 }
 
 static enum cpu_starter starter_by_marker(const uint8_t bytes[sizeof(uint64_t)])
@@ -78,62 +109,57 @@ static enum cpu_starter starter_by_marker(const uint8_t bytes[sizeof(uint64_t)])
 	return STARTER_UNKNOWN;
 }
 
-static enum cpu_starter starter_in_page(struct ram_reader ram, uint64_t page)
+static enum cpu_starter starter_in_page(const struct own_kernel *kernel, uint64_t page)
 {
 	uint8_t bytes[X86_PAGE_SIZE + sizeof(uint64_t)] = { 0 };
 	enum cpu_starter found = STARTER_UNKNOWN;
 
-	if (!ram.read(ram.context, page, bytes, X86_PAGE_SIZE))
+	if (!own_kernel_read_page(kernel, page, bytes))
 		return found;
 	for (size_t at = 0; at < X86_PAGE_SIZE; at += sizeof(uint32_t))
 		found = (enum cpu_starter)max_u64(found, starter_by_marker(bytes + at));
 	for (size_t at = 0; at < X86_PAGE_SIZE; at++)
 		if (bytes[at] == 0x0f && (bytes[at + 1] == 0x01 || at + 1 == X86_PAGE_SIZE) &&
-		    is_startup_code(ram, page + at))
+		    is_startup_code(kernel->space->ram, page + at))
 			return STARTER_FOUND;
 	return found;
 }
 
-enum cpu_starter cpu_starter_in(struct ram_reader ram, struct record_image image)
+enum cpu_starter cpu_starter_in(const struct own_kernel *kernel)
 {
+	struct record_image image = kernel->image;
 	enum cpu_starter found = STARTER_UNKNOWN;
 
 	for (uint64_t page = align_down(image.base, X86_PAGE_SIZE);
 	     page < image.base + image.size && found != STARTER_FOUND; page += X86_PAGE_SIZE)
-		found = (enum cpu_starter)max_u64(found, starter_in_page(ram, page));
+		found = (enum cpu_starter)max_u64(found, starter_in_page(kernel, page));
 	return found;
 }
 
 /* A loader whose image has been overwritten may have had such code too. */
-static bool loader_can_start_cpus(struct span journal, struct ram_reader ram)
+static bool loader_can_start_cpus(const struct own_kernel *kernel)
 {
-	struct capture_reader reader = capture_records(journal);
-	struct record_image image;
+	struct capture_reader reader = capture_records(kernel->space->last->journal);
+	struct own_kernel loader = { .space = kernel->space, .has_known_bounds = true };
 	struct record record;
 	uint16_t signature;
 
 	while (capture_next_of(&reader, RECORD_IMAGE, &record)) {
-		record_read_head(&record, &image, sizeof(image));
-		if (image.role >= IMAGE_LOADER &&
-		    (!ram_read_across_pages(ram, image.base, &signature, sizeof(signature)) ||
-		     signature != DOS_SIGNATURE || cpu_starter_in(ram, image) == STARTER_FOUND))
+		record_read_head(&record, &loader.image, sizeof(loader.image));
+		if (loader.image.role >= IMAGE_LOADER &&
+		    (!ram_read_across_pages(kernel->space->ram, loader.image.base, &signature,
+					    sizeof(signature)) ||
+		     signature != DOS_SIGNATURE || cpu_starter_in(&loader) == STARTER_FOUND))
 			return true;
 	}
 	return false;
 }
 
-bool kernel_can_start_cpus(const struct last_boot *last, const struct virtual_memory *space,
-			   uint64_t address)
+bool kernel_can_start_cpus(const struct own_kernel *kernel)
 {
-	uint64_t code;
-	uint8_t byte;
+	enum cpu_starter starter = cpu_starter_in(kernel);
 
-	if (!virtual_memory_read(space, address, &byte, 1, &code))
-		return true;
-	struct record_image image = last_boot_image(last, &code);
-	enum cpu_starter starter =
-		cpu_starter_in(space->ram, image.size ? image : image_around(code));
-
-	return starter == STARTER_FOUND || (starter == STARTER_UNKNOWN && !image.size &&
-					    loader_can_start_cpus(last->journal, space->ram));
+	return starter == STARTER_FOUND || own_kernel_is_damaged(kernel) ||
+	       (starter == STARTER_UNKNOWN && !kernel->has_known_bounds &&
+		loader_can_start_cpus(kernel));
 }

@@ -1,7 +1,7 @@
 /* Recognises the real-mode code with which a kernel starts other CPUs. */
 #pragma once
 
-#include "efi/harvest/virtual_memory.h"
+#include "efi/harvest/own_kernel.h"
 
 /* A start-up IPI enters a page at its first byte, and the way to protected mode is short. */
 #define STARTUP_CODE_SIZE 512
@@ -15,8 +15,7 @@ enum cpu_starter {
 	STARTER_FOUND,     /* it has such code, or asks its boot loader to start the CPUs */
 };
 
-enum cpu_starter cpu_starter_in(struct ram_reader ram, struct record_image image);
+enum cpu_starter cpu_starter_in(const struct own_kernel *kernel);
 
-/* For the kernel with code at that address, and its loaders. True also if an image is not found. */
-bool kernel_can_start_cpus(const struct last_boot *last, const struct virtual_memory *space,
-			   uint64_t address);
+/* By itself or through its loaders. True also if a part of them is lost. */
+bool kernel_can_start_cpus(const struct own_kernel *kernel);

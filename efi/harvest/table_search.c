@@ -29,8 +29,7 @@ static void find_own_code(struct found_tables *found, const struct last_boot *la
 
 	for (uint32_t i = list->count; i-- > 0;) {
 		uint64_t linear = list->branches[i].from, physical;
-		uint8_t byte;
-		bool is_read = virtual_memory_read(found->space, linear, &byte, 1, &physical);
+		bool is_read = virtual_memory_locate(found->space, linear, &physical);
 		struct record_image image = last_boot_image(last, &physical);
 
 		if ((image.size && image.role < IMAGE_LOADER) || (found->code.linear && !is_read))

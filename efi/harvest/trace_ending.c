@@ -3,15 +3,13 @@
 #include "boot/trace/linux_layout.h"
 #include "efi/harvest/code_block.h"
 #include "efi/harvest/code_survival.h"
-#include "efi/harvest/firmware_reset.h"
-#include "efi/harvest/reset_wait.h"
-#include "efi/harvest/startup_code.h"
 
 /* The most branches that returning from a write to ACPI's reset register takes. */
 #define BRANCHES_AFTER_WRITE 2
 /* The most branches that returning from an lidt takes, including return thunks. */
 #define BRANCHES_AFTER_LIDT 12
 #define LOOP_ROUNDS 3
+#define BYTES_BEFORE_LOOP 32
 
 /* Hobby and research kernels mostly use one of these virtual-to-physical offsets. */
 static const uint64_t usual_offsets[] = { KERNEL_SPACE, 0xffff800000000000, 0xc0000000 };
@@ -62,12 +60,24 @@ static bool ends_in_fault_loop(const struct branch_list *list)
 	       times_taken(list, list->count - 1) >= LOOP_ROUNDS;
 }
 
+/* Instructions cannot be read backwards, so each start is tried. */
+static bool loop_follows_request(const struct virtual_memory *space, uint64_t loop)
+{
+	for (uint64_t distance = 1; distance <= BYTES_BEFORE_LOOP; distance++) {
+		struct block_effects block = read_block(space, loop - distance, loop);
+
+		if (block.is_whole && block.writes_reset_port)
+			return true;
+	}
+	return false;
+}
+
 static enum trace_ending ending_by_ports(const struct branch_list *list,
-					 const struct virtual_memory *space)
+					 const struct virtual_memory *space, bool may_be_rebooting)
 {
 	if (list->count && ends_in_fault_loop(list))
 		return ENDING_STOPS;
-	struct code_survival code = code_survival_of(list, space);
+	struct code_survival code = code_survival_of(list, space, may_be_rebooting);
 
 	if (!code.has_final_code)
 		return ENDING_UNKNOWN;
@@ -92,7 +102,7 @@ static enum trace_ending ending_by_ports(const struct branch_list *list,
 		}
 	}
 	if (final.writes_reset_port || (has_port && unknown_port_writes) ||
-	    (is_in_loop && wait_follows_request(space, list->branches[newest].to)))
+	    (is_in_loop && loop_follows_request(space, list->branches[newest].to)))
 		return ENDING_REQUESTS_RESET;
 	if (final.last == INSTRUCTION_BREAKPOINT && !final.has_passed_conditional)
 		return ENDING_BREAKPOINT;
@@ -152,33 +162,32 @@ static bool ends_after_byte_store(const struct branch_list *list,
 	return false;
 }
 
-/* The loop that waits for the reset can push the request out of the trace. */
-static bool may_hide_request(const struct branch_list *list, const struct virtual_memory *space,
-			     struct reset_ways ways)
+/* After a request, Linux and Xen only call udelay(), which pushes the request out of the trace. */
+static bool ends_in_udelay(const struct branch_list *list, const struct virtual_memory *space)
 {
-	uint32_t newest = list->count - 1;
+	uint32_t newest = list->count - 1, pauses = 0;
 
-	if (ways.has_register_in_memory)
-		return true;
-	if (!ways.may_leave_no_mark || (list->count > 1 && times_taken(list, newest) < LOOP_ROUNDS))
+	if (stops_at_system_instruction(block_after(list, newest, space)))
 		return false;
-	bool is_idle = only_waits(list, space);
-
-	/* Linux waits in udelay(), which it reaches through a pointer. */
-	return space->kernel.range_size
-		       ? is_idle
-		       : wait_may_follow_request(space, list->branches[newest].to, is_idle);
+	for (uint32_t i = 0; i < list->count; i++)
+		pauses += block_after(list, i, space).pauses;
+	return pauses >= LOOP_ROUNDS ||
+	       ((list->count == 1 || times_taken(list, newest) >= LOOP_ROUNDS) &&
+		only_waits(list, space));
 }
 
 enum trace_ending trace_ending_of(const struct branch_list *list,
 				  const struct virtual_memory *space, struct reset_ways ways)
 {
-	enum trace_ending ending = ending_by_ports(list, space);
+	enum trace_ending ending = ending_by_ports(list, space, ways.may_be_rebooting);
 
-	if ((ending == ENDING_WAITS && may_hide_request(list, space, ways)) ||
-	    (ending == ENDING_STOPS && ways.has_register_in_memory &&
-	     ends_after_byte_store(list, space)))
+	if (ending != ENDING_WAITS && ending != ENDING_STOPS)
+		return ending;
+	if (ways.has_register_in_memory &&
+	    (ending == ENDING_WAITS || ends_after_byte_store(list, space)))
 		return ENDING_MAY_REQUEST_RESET;
+	if (ways.may_be_rebooting && ways.is_linux_or_xen && ends_in_udelay(list, space))
+		return ENDING_MAY_FOLLOW_REQUEST;
 	return ending == ENDING_WAITS && only_waits(list, space) ? ENDING_IDLES : ending;
 }
 
@@ -232,37 +241,12 @@ enum trace_ending trace_ending_search(const struct branch_list *list, struct vir
 		       : ending;
 }
 
-enum trace_ending last_boot_ending(const struct last_boot *last, const struct virtual_memory *space,
-				   struct reset_ways ways)
+bool trace_ends_in_ordinary_code(const struct branch_list *list, const struct virtual_memory *space,
+				 uint64_t *physical)
 {
-	enum trace_ending found = ENDING_UNKNOWN;
-	bool has_unseen_cpu = false, has_fault = false;
-	struct branch_list list;
+	uint32_t newest = list->count - 1;
 
-	for (uint32_t cpu = 0; cpu < last->remains.cpu_count; cpu++) {
-		struct virtual_memory own = *space;
-
-		last_branches_of(last, cpu, space, &list);
-		enum trace_ending ending = trace_ending_search(&list, &own, ways);
-
-		has_fault |= ending > ENDING_IDLES && trace_shows_fault(&list, &own);
-		if (ways.other_cpus == OTHER_CPUS_BY_IMAGE &&
-		    (ending == ENDING_WAITS || ending == ENDING_STOPS))
-			ways.other_cpus = kernel_can_start_cpus(last, &own,
-								list.branches[list.count - 1].from)
-						  ? OTHER_CPUS_POSSIBLE
-						  : OTHER_CPUS_RULED_OUT;
-		if (ends_in_reset_system(&list, space, last->journal, ways.reset_system))
-			ending = ENDING_REQUESTS_RESET;
-		has_unseen_cpu |= ending == ENDING_UNKNOWN;
-		found = ending > found ? ending : found;
-	}
-	if (found == ENDING_MAY_REQUEST_RESET && has_fault)
-		return ENDING_STOPS;
-	if (!has_unseen_cpu || found == ENDING_UNKNOWN || found > ENDING_STOPS)
-		return found;
-	/* A CPU that reboots the machine leaves the others idle, or cuts their work short. */
-	return found == ENDING_IDLES || (ways.other_cpus == OTHER_CPUS_POSSIBLE && !has_fault)
-		       ? ENDING_MAY_REQUEST_RESET
-		       : found;
+	return virtual_memory_locate(space, list->branches[newest].to, physical) &&
+	       (times_taken(list, newest) >= LOOP_ROUNDS ||
+		!stops_at_system_instruction(block_after(list, newest, space)));
 }

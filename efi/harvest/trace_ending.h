@@ -5,29 +5,22 @@
 
 /* In rising order of priority: the highest value among the CPUs is the machine's. */
 enum trace_ending {
-	ENDING_UNKNOWN,           /* no trace reaches the reset, or its code is not in RAM */
-	ENDING_IDLES,             /* at a hlt, or in a loop that only waits */
-	ENDING_WAITS,             /* in any other loop */
-	ENDING_STOPS,             /* in the middle of its work */
-	ENDING_MAY_REQUEST_RESET, /* in a way that no trace would show */
+	ENDING_UNKNOWN,            /* no trace reaches the reset, or its code is not in RAM */
+	ENDING_IDLES,              /* at a hlt, or in a loop that only waits */
+	ENDING_WAITS,              /* in any other loop */
+	ENDING_STOPS,              /* in the middle of its work */
+	ENDING_MAY_REQUEST_RESET,  /* in a way that no trace would show */
+	ENDING_MAY_FOLLOW_REQUEST, /* which has left the trace since */
 	ENDING_REQUESTS_RESET,
 	ENDING_AFTER_LIDT, /* it stops just after loading an IDT, by a trap or by an interrupt */
 	ENDING_BREAKPOINT, /* an int3, which is how a kernel triple-faults on purpose */
 };
 
-/* Whether an untraced CPU may have asked for the reset. */
-enum other_cpus {
-	OTHER_CPUS_RULED_OUT,
-	OTHER_CPUS_POSSIBLE,
-	OTHER_CPUS_BY_IMAGE, /* if the kernel's image shows that it can start them */
-};
-
-/* The ways to reset this machine, beside the usual ports. */
+/* What is known of the last boot's ways to reset the machine, beside the usual ports. */
 struct reset_ways {
-	uint64_t reset_system;       /* the address of the firmware's ResetSystem() */
 	bool has_register_in_memory; /* the FADT's reset register is no I/O port */
-	bool may_leave_no_mark;      /* as without lbrhook.ko */
-	enum other_cpus other_cpus;
+	bool is_linux_or_xen;
+	bool may_be_rebooting; /* neither Linux's log nor lbrhook.ko tells whether it was */
 };
 
 enum trace_ending trace_ending_of(const struct branch_list *list,
@@ -43,5 +36,9 @@ enum trace_ending trace_ending_search(const struct branch_list *list, struct vir
  */
 bool trace_shows_fault(const struct branch_list *list, const struct virtual_memory *space);
 
-enum trace_ending last_boot_ending(const struct last_boot *last, const struct virtual_memory *space,
-				   struct reset_ways ways);
+/*
+ * Whether it ends where a kernel that waits for a reset could be: not at a wild address, and not at
+ * a system instruction outside a loop. `physical` gets the last branch's target.
+ */
+bool trace_ends_in_ordinary_code(const struct branch_list *list, const struct virtual_memory *space,
+				 uint64_t *physical);

@@ -38,13 +38,12 @@ static struct linear_mapping find_image(const struct last_boot *last,
 		struct trace_summary summary;
 		struct branch_list list;
 		uint64_t physical;
-		uint8_t byte;
 
 		if (!last_boot_lbr(last, cpu, &summary) || summary.reason != REASON_NONE)
 			continue;
 		lbr_decode(&lbr.state, lbr.entries, &list);
-		if (list.count && !virtual_memory_read(space, list.branches[list.count - 1].from,
-						       &byte, sizeof(byte), &physical))
+		if (list.count &&
+		    !virtual_memory_locate(space, list.branches[list.count - 1].from, &physical))
 			return linear_mapping_find(space->ram, &list);
 	}
 	return (struct linear_mapping){ 0 };
@@ -53,9 +52,9 @@ static struct linear_mapping find_image(const struct last_boot *last,
 struct virtual_memory virtual_memory_of(const struct last_boot *last, struct ram_reader ram,
 					struct record_kernel kernel, uint64_t kernel_table)
 {
-	struct virtual_memory space = { .ram = ram,
-					.kernel = kernel,
-					.kernel_table = kernel_table };
+	struct virtual_memory space = {
+		.last = last, .ram = ram, .kernel = kernel, .kernel_table = kernel_table
+	};
 	struct record_kernel journals;
 	struct record_linux noted;
 
@@ -129,6 +128,20 @@ bool virtual_memory_read(const struct virtual_memory *space, uint64_t address, v
 				    ? address - space->image.offset
 				    : address;
 	return space->ram.read(space->ram.context, *physical, bytes, size);
+}
+
+bool virtual_memory_locate(const struct virtual_memory *space, uint64_t address, uint64_t *physical)
+{
+	uint8_t byte;
+
+	return virtual_memory_read(space, address, &byte, sizeof(byte), physical);
+}
+
+bool virtual_memory_is_reused(const struct virtual_memory *space, uint64_t physical)
+{
+	uint8_t byte;
+
+	return !space->free_ram.read(space->free_ram.context, physical, &byte, sizeof(byte));
 }
 
 struct record_image image_around(uint64_t code)

@@ -10,7 +10,8 @@
 trampoline_start:
 	xor %ax, %ax
 	mov %ax, %ds
-	lgdtl AT(gdt_pointer)
+	mov $AT(gdt_pointer), %bx
+	lgdt (%bx)
 	mov $0x620, %eax /* PAE, and SSE for compiled code */
 	mov %eax, %cr4
 	mov AT(trampoline_arguments), %eax

@@ -9,17 +9,27 @@
 #define TRIALS 4000
 
 static uint8_t ram[2 * PAGE];
+static uint64_t allocated_page;
+static const struct last_boot no_images;
 
 static bool read_ram(void *context, uint64_t physical, void *bytes, size_t size)
 {
 	return span_read(span_of(context, sizeof(ram)), physical - CODE, bytes, size);
 }
 
+static bool read_free_ram(void *context, uint64_t physical, void *bytes, size_t size)
+{
+	return align_down(physical, PAGE) != allocated_page &&
+	       read_ram(context, physical, bytes, size);
+}
+
 static enum trace_ending ending_of(const struct branch_list *list)
 {
-	struct virtual_memory space = { .ram = { read_ram, ram } };
+	struct virtual_memory space = { .last = &no_images,
+					.ram = { read_ram, ram },
+					.free_ram = { read_free_ram, ram } };
 
-	return trace_ending_search(list, &space, (struct reset_ways){ .may_leave_no_mark = true });
+	return trace_ending_search(list, &space, (struct reset_ways){ .may_be_rebooting = true });
 }
 
 static void put(uint64_t address, struct span code)
@@ -30,10 +40,14 @@ static void put(uint64_t address, struct span code)
 static void load_kernel(void)
 {
 	memset(ram, 0, sizeof(ram));
+	allocated_page = 0;
 	/* 1: dec %ecx; jnz 1b; call outb; 2: hlt; jmp 2b */
 	put(CALLER, (struct span)BYTES("\xff\xc9\x75\xfc\xe8\xf7\x0f\0\0\xf4\xeb\xfd"));
 	/* outb: mov %edi, %edx; mov %esi, %eax; out %al, %dx; ret */
 	put(CALLEE, (struct span)BYTES("\x89\xfa\x89\xf0\xee\xc3"));
+	/* Other functions in both pages call CODE + 0x9000. */
+	put(CALLER + 0x100, (struct span)BYTES("\xe8\xfb\x8e\0\0"));
+	put(CALLEE + 0x100, (struct span)BYTES("\xe8\xfb\x7e\0\0"));
 	/* mov $0xfe, %al; out %al, $0x64; jmp . */
 	put(CALLEE + 0x40, (struct span)BYTES("\xb0\xfe\xe6\x64\xeb\xfe"));
 }
@@ -56,6 +70,13 @@ static struct branch_list reboot_through_outb(void)
 	return trace_of((struct branch){ .from = CALLER + 2, .to = CALLER }, call, COUNT_OF(call));
 }
 
+static struct branch_list call_that_ends_the_trace(void)
+{
+	static const struct branch call = { .from = CALLER + 4, .to = CALLEE };
+
+	return trace_of((struct branch){ .from = CALLER + 2, .to = CALLER }, &call, 1);
+}
+
 static struct branch_list reboot_and_wait(void)
 {
 	return trace_of((struct branch){ .from = CALLEE + 0x44, .to = CALLEE + 0x44 }, NULL, 0);
@@ -76,8 +97,7 @@ static bool passes_for_crash(const struct branch_list *list)
 {
 	enum trace_ending ending = ending_of(list);
 
-	return ending != ENDING_UNKNOWN && ending != ENDING_MAY_REQUEST_RESET &&
-	       ending != ENDING_REQUESTS_RESET;
+	return ending != ENDING_UNKNOWN && ending != ENDING_REQUESTS_RESET;
 }
 
 TEST(bytes_that_overwrite_a_reboots_code_make_it_no_crash)
@@ -89,10 +109,11 @@ TEST(bytes_that_overwrite_a_reboots_code_make_it_no_crash)
 	} rows[] = {
 		{ reboot_and_wait(), CODE, sizeof(ram), 0 },
 		{ reboot_through_outb(), CODE, sizeof(ram), 0 },
-		/* Where the other page survives, random bytes may be the recorded branch by chance.
+		{ reboot_through_outb(), CALLER, PAGE, 0 },
+		{ reboot_through_outb(), CALLEE, PAGE, 0 },
+		/* Five two-byte opcodes in 65,536 are system instructions, and a block has several.
 		 */
-		{ reboot_through_outb(), CALLER, PAGE, TRIALS / 1000 },
-		{ reboot_through_outb(), CALLEE, PAGE, TRIALS / 100 },
+		{ call_that_ends_the_trace(), CALLEE, PAGE, TRIALS / 1000 },
 	};
 
 	for (size_t i = 0; i < COUNT_OF(rows); i++) {
@@ -108,17 +129,38 @@ TEST(bytes_that_overwrite_a_reboots_code_make_it_no_crash)
 	}
 }
 
-TEST(an_erased_page_that_a_call_leads_to_shows_no_crash)
+TEST(a_page_with_no_record_of_its_own_needs_other_proof)
 {
-	static const struct branch call = { .from = CALLER + 4, .to = CALLEE };
-	struct branch_list list =
-		trace_of((struct branch){ .from = CALLER + 2, .to = CALLER }, &call, 1);
+#define LOAD "\x48\x8b\x00\xc3" /* mov (%rax), %rax; ret */
+	static const struct {
+		struct span code;
+		bool is_allocated;
+		enum trace_ending ending;
+	} rows[] = {
+		{ BYTES(LOAD), false, ENDING_UNKNOWN },
+		/* A call of a function that the caller's page calls too. */
+		{ BYTES(LOAD "\xe8\xf7\x7f\0\0"), false, ENDING_STOPS },
+		{ BYTES(LOAD "\xe8\xf7\x7f\0\0"), true, ENDING_UNKNOWN },
+		/* A call of another function, and of the one in its own page that the caller calls.
+		 */
+		{ BYTES(LOAD "\xe8\xf7\x6f\0\0"), false, ENDING_UNKNOWN },
+		{ BYTES(LOAD "\xe8\xf7\xff\xff\xff"), false, ENDING_UNKNOWN },
+		{ BYTES("\x0f\x22\xd8"), false, ENDING_STOPS }, /* mov %rax, %cr3 */
+	};
+#undef LOAD
+	struct branch_list list = call_that_ends_the_trace();
+	struct virtual_memory space = { .ram = { read_ram, ram } };
 
-	load_kernel();
-	put(CALLEE, (struct span)BYTES("\x48\x8b\x00\xc3")); /* mov (%rax), %rax; ret */
-	assert_int_equal(ending_of(&list), ENDING_STOPS);
-	overwrite(CALLEE, PAGE, 0);
-	assert_int_equal(ending_of(&list), ENDING_UNKNOWN);
+	for (size_t i = 0; i < COUNT_OF(rows); i++) {
+		load_kernel();
+		allocated_page = rows[i].is_allocated ? CALLEE : 0;
+		overwrite(CALLEE, PAGE, 0);
+		put(CALLEE, rows[i].code);
+		assert_int_equal(ending_of(&list), rows[i].ending);
+		/* Where no reboot is in question, the page is believed. */
+		assert_int_equal(trace_ending_of(&list, &space, (struct reset_ways){ 0 }),
+				 ENDING_STOPS);
+	}
 }
 
 TEST(an_exception_is_known_by_its_type_or_by_its_gate)
@@ -175,7 +217,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(bytes_that_overwrite_a_reboots_code_make_it_no_crash),
-		cmocka_unit_test(an_erased_page_that_a_call_leads_to_shows_no_crash),
+		cmocka_unit_test(a_page_with_no_record_of_its_own_needs_other_proof),
 		cmocka_unit_test(an_exception_is_known_by_its_type_or_by_its_gate),
 		cmocka_unit_test(the_far_jump_of_a_mode_switch_fits_its_record),
 		cmocka_unit_test(a_kernel_in_the_higher_half_is_not_taken_for_linux),

@@ -7,7 +7,7 @@
 #define STARTUP_CODE "\x0f\x01\x16\x40\x70\x0f\x22\xc0" /* lgdt 0x7040; mov %eax, %cr0 */
 #define MULTIBOOT_HEADER "\x02\xb0\xad\x1b\0\0\0\0\xfe\x4f\x52\xe4"
 
-TEST(only_a_real_mode_lgdt_is_a_kernels_startup_code)
+TEST(only_an_lgdt_in_16_bit_code_is_a_kernels_startup_code)
 {
 	static const struct {
 		struct span code;
@@ -17,7 +17,13 @@ TEST(only_a_real_mode_lgdt_is_a_kernels_startup_code)
 		{ BYTES("\x2e\x66\x0f\x01\x16\x40\0"), true },            /* lgdtl %cs:0x40 */
 		{ BYTES("\x67\x66\x0f\x01\x15\x40\x70\0\0"), true },      /* addr32 lgdtl */
 		{ BYTES("\x0f\x01\x15\x40\x70\0\0\x0f\x22\xc0"), false }, /* 32-bit code */
-		{ BYTES("\x2e\x66\x0f\x01\x14"), false },                 /* lgdtl %cs:(%si) */
+		{ BYTES("\x2e\x66\x0f\x01\x14"), true },                  /* lgdtl %cs:(%si) */
+		/* lgdt (%bx), and then a far jump: ljmp and ljmpl in 16-bit code, and in 32-bit
+		   code */
+		{ BYTES("\x0f\x01\x17\xea\x20\x70\x08\0"), true },
+		{ BYTES("\x0f\x01\x17\x66\xea\x20\x70\0\0\x08\0"), true },
+		{ BYTES("\x0f\x01\x17\xea\x20\0\x10\0\x08\0"), false },
+		{ BYTES("\x0f\x01\x17\x0f\x22\xc0\x48\xcb"), false }, /* lretq */
 		{ BYTES(""), false },
 	};
 
@@ -27,6 +33,13 @@ TEST(only_a_real_mode_lgdt_is_a_kernels_startup_code)
 		assert_int_equal(holds_startup_code((struct ram_reader){ read_code, &code }, CODE),
 				 rows[i].starts_cpus);
 	}
+}
+
+static enum cpu_starter starter_in(struct ram_reader ram, struct record_image image)
+{
+	return cpu_starter_in(&(struct own_kernel){ .space = &(struct virtual_memory){ .ram = ram },
+						    .image = image,
+						    .has_known_bounds = true });
 }
 
 TEST(an_image_can_start_cpus_by_its_own_code_or_through_limine)
@@ -52,7 +65,7 @@ TEST(an_image_can_start_cpus_by_its_own_code_or_through_limine)
 		struct span code = rows[i].image;
 		struct record_image image = { .base = CODE - KIB(4), .size = KIB(8) };
 
-		assert_int_equal(cpu_starter_in((struct ram_reader){ read_code, &code }, image),
+		assert_int_equal(starter_in((struct ram_reader){ read_code, &code }, image),
 				 rows[i].starter);
 	}
 }
@@ -83,11 +96,12 @@ TEST(a_loader_may_have_started_the_cpus_for_its_kernel)
 
 	capture_add(&writer, (struct record){ .type = RECORD_IMAGE, .head = HEAD_OF(loader) });
 	for (size_t i = 0; i < COUNT_OF(rows); i++) {
-		struct virtual_memory space = { .ram = { read_kernel_and_loader,
-							 rows[i].kernel_and_loader } };
+		struct ram_reader ram = { read_kernel_and_loader, rows[i].kernel_and_loader };
 		struct last_boot last = { .journal = capture_written(&writer) };
+		struct virtual_memory space = { .last = &last, .ram = ram, .free_ram = ram };
+		struct own_kernel kernel = own_kernel_at(&space, CODE);
 
-		assert_int_equal(kernel_can_start_cpus(&last, &space, CODE), rows[i].starts_cpus);
+		assert_int_equal(kernel_can_start_cpus(&kernel), rows[i].starts_cpus);
 	}
 }
 
@@ -103,14 +117,14 @@ TEST(no_read_of_an_image_crosses_a_page)
 	struct record_image image = { .base = CODE - KIB(4) + 5, .size = KIB(8) };
 	struct span code = BYTES(STARTUP_CODE);
 
-	assert_int_equal(cpu_starter_in((struct ram_reader){ read_within_a_page, &code }, image),
+	assert_int_equal(starter_in((struct ram_reader){ read_within_a_page, &code }, image),
 			 STARTER_FOUND);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(only_a_real_mode_lgdt_is_a_kernels_startup_code),
+		cmocka_unit_test(only_an_lgdt_in_16_bit_code_is_a_kernels_startup_code),
 		cmocka_unit_test(an_image_can_start_cpus_by_its_own_code_or_through_limine),
 		cmocka_unit_test(a_loader_may_have_started_the_cpus_for_its_kernel),
 		cmocka_unit_test(no_read_of_an_image_crosses_a_page),

@@ -44,8 +44,9 @@ TEST(every_instruction_that_is_decoded_has_the_length_that_zydis_gives)
 
 #define GATE_TO_CODE "\0\0\x08\0\0\x8e\x10\0"
 
-static const struct reset_ways by_ports, in_memory = { .has_register_in_memory = true },
-					 unmarked = { .may_leave_no_mark = true };
+static const struct reset_ways by_ports,
+	in_memory = { .has_register_in_memory = true },
+	of_linux = { .is_linux_or_xen = true, .may_be_rebooting = true };
 
 static struct branch_list eight_times(struct branch branch)
 {
@@ -171,60 +172,39 @@ TEST(a_store_may_be_a_request_only_where_the_reset_register_is_in_memory)
 	}
 }
 
-TEST(a_loop_that_fills_the_trace_may_wait_for_a_reset_that_was_asked_for)
+TEST(any_delay_of_linux_may_wait_for_a_reset_unless_a_reboot_would_have_shown)
 {
-	/* Each starts with a function at CODE, and ends in `jmp .`, which the trace is full of. */
+	/* The branch at `from` has gone to the first byte eight times. Then another may follow. */
 	static const struct {
 		struct span code;
-		enum trace_ending ending;
+		unsigned from;
+		struct branch last;
+		enum trace_ending otherwise;
 	} rows[] = {
-		/* outb: mov %edi, %edx; mov %esi, %eax; out %al, %dx; ret; call outb */
-		{ BYTES("\x89\xfa\x89\xf0\xee\xc3\xe8\xf5\xff\xff\xff\xeb\xfe"),
-		  ENDING_MAY_REQUEST_RESET },
-		/* The same call, of a function that writes to the serial port. */
-		{ BYTES("\x66\xba\xf8\x03\xee\xc3\xe8\xf5\xff\xff\xff\xeb\xfe"), ENDING_IDLES },
-		/* ret; mov $0x64, %edi; mov $0xfe, %esi; call CODE; and then with another command
-		 */
-		{ BYTES("\xc3\xbf\x64\0\0\0\xbe\xfe\0\0\0\xe8\xf0\xff\xff\xff\xeb\xfe"),
-		  ENDING_MAY_REQUEST_RESET },
-		{ BYTES("\xc3\xbf\x64\0\0\0\xbe\xad\0\0\0\xe8\xf0\xff\xff\xff\xeb\xfe"),
-		  ENDING_IDLES },
-		/* mov $0xfe, %al; out %al, $0x64; call hang; ret; hang: cli; and with another port
-		 */
-		{ BYTES("\xb0\xfe\xe6\x64\xe8\x01\0\0\0\xc3\xfa\xeb\xfe"),
-		  ENDING_MAY_REQUEST_RESET },
-		{ BYTES("\xb0\xfe\xe6\x80\xe8\x01\0\0\0\xc3\xfa\xeb\xfe"), ENDING_IDLES },
+		{ BYTES("\xf3\x90\xeb\xfc"), 2, { 0 }, ENDING_IDLES }, /* pause; jmp */
+		/* rdtscp; cmp (%rdi), %eax; jb */
+		{ BYTES("\x0f\x01\xf9\x3b\x07\x72\xf9"), 5, { 0 }, ENDING_IDLES },
+		/* rdtsc; jb; jmp 1f; 1: mov (%rdi), %eax */
+		{ BYTES("\x0f\x31\x72\xfc\xeb\x00\x8b\x07"),
+		  2,
+		  { .from = CODE + 4, .to = CODE + 6 },
+		  ENDING_STOPS },
 	};
 
 	for (size_t i = 0; i < COUNT_OF(rows); i++) {
 		struct span code = rows[i].code;
 		struct virtual_memory space = { .ram = { read_code, &code } };
-		uint64_t loop = CODE + code.size - 2;
-		struct branch_list list = eight_times((struct branch){ .from = loop, .to = loop });
+		struct branch_list list =
+			eight_times((struct branch){ .from = CODE + rows[i].from, .to = CODE });
 
-		assert_int_equal(trace_ending_of(&list, &space, unmarked), rows[i].ending);
+		if (rows[i].last.from)
+			list.branches[list.count++] = rows[i].last;
+		assert_int_equal(trace_ending_of(&list, &space, of_linux),
+				 ENDING_MAY_FOLLOW_REQUEST);
+		assert_int_equal(trace_ending_of(&list, &space,
+						 (struct reset_ways){ .is_linux_or_xen = true }),
+				 rows[i].otherwise);
 	}
-}
-
-TEST(a_byte_that_reads_as_a_port_write_makes_no_recursion_a_wait)
-{
-	struct span code = BYTES("\x48\x89\xee\xe8\xf8\xff\xff\xff"); /* mov %rbp, %rsi; call */
-	struct virtual_memory space = { .ram = { read_code, &code } };
-	struct branch_list list = eight_times((struct branch){ .from = CODE + 3, .to = CODE });
-
-	assert_int_equal(trace_ending_of(&list, &space, unmarked), ENDING_WAITS);
-}
-
-TEST(any_delay_of_linux_may_wait_for_a_reset_unless_the_module_would_have_noted_it)
-{
-	static const uint64_t text = 0xffffffff81000000;
-	struct span code = BYTES("\xf3\x90\xeb\xfc"); /* pause; jmp */
-	struct virtual_memory space = { .ram = { read_code, &code },
-					.kernel = { CODE, KIB(4), text - CODE, 0 } };
-	struct branch_list list = eight_times((struct branch){ .from = text + 2, .to = text });
-
-	assert_int_equal(trace_ending_of(&list, &space, unmarked), ENDING_MAY_REQUEST_RESET);
-	assert_int_equal(trace_ending_of(&list, &space, by_ports), ENDING_IDLES);
 }
 
 TEST(faults_in_a_row_need_no_code_where_the_lbr_has_their_type)
@@ -312,7 +292,6 @@ TEST(reset_system_is_recognised_at_any_virtual_address)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_byte_that_reads_as_a_port_write_makes_no_recursion_a_wait),
 		cmocka_unit_test(every_instruction_that_is_decoded_has_the_length_that_zydis_gives),
 		cmocka_unit_test(the_code_under_the_last_branches_shows_how_they_end),
 		cmocka_unit_test(a_port_write_in_a_page_of_linuxs_modules_is_no_request),
@@ -320,9 +299,7 @@ int main(void)
 		cmocka_unit_test(
 			a_store_may_be_a_request_only_where_the_reset_register_is_in_memory),
 		cmocka_unit_test(
-			a_loop_that_fills_the_trace_may_wait_for_a_reset_that_was_asked_for),
-		cmocka_unit_test(
-			any_delay_of_linux_may_wait_for_a_reset_unless_the_module_would_have_noted_it),
+			any_delay_of_linux_may_wait_for_a_reset_unless_a_reboot_would_have_shown),
 		cmocka_unit_test(faults_in_a_row_need_no_code_where_the_lbr_has_their_type),
 		cmocka_unit_test(what_a_healthy_cpu_does_too_shows_no_fault),
 		cmocka_unit_test(reset_system_is_recognised_at_any_virtual_address),

@@ -10,7 +10,6 @@
 
 #define RESET_CONTROL_HARD 0x02
 #define RESET_CONTROL_NOW 0x04
-#define KEYBOARD_PULSE_RESET 0xfe
 /* Some tens of milliseconds. */
 #define RESET_WAIT_TICKS UINT64_C(100000000)
 

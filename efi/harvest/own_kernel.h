@@ -1,0 +1,28 @@
+/*
+ * The RAM that holds a kernel other than Linux. Only a program that the firmware loaded has known
+ * bounds. For any other, the RAM around its code stands in, less what cannot be part of it.
+ */
+#pragma once
+
+#include "boot/x86/paging.h"
+#include "efi/harvest/virtual_memory.h"
+
+struct own_kernel {
+	const struct virtual_memory *space;
+	struct record_image image;
+	bool has_known_bounds;
+	bool lies_in_free_ram; /* so that what this boot has allocated around it is the firmware's
+				*/
+};
+
+/* `code` is a physical address in it. */
+struct own_kernel own_kernel_at(const struct virtual_memory *space, uint64_t code);
+
+/* Whether this boot has allocated a page of its code, so that a search may miss something. */
+bool own_kernel_is_damaged(const struct own_kernel *kernel);
+
+bool own_kernel_may_have_code_at(const struct own_kernel *kernel, uint64_t physical);
+
+/* False for a page that is blank, or is not the kernel's. */
+MUST_CHECK bool own_kernel_read_page(const struct own_kernel *kernel, uint64_t page,
+				     uint8_t bytes[X86_PAGE_SIZE]);
