@@ -92,8 +92,8 @@ struct reset_evidence reset_evidence_gather(const struct shim *shim, const struc
 	struct ending_context context = {
 		.ways = { .has_register_in_memory = has_reset_register_in_memory(),
 			  .is_linux_or_xen = !evidence.is_other_kernel || xen != XEN_ABSENT,
-			  .may_be_rebooting =
-				  !log.has_restart && (last->is_marked || !has_lbrhook) },
+			  .reboot_is_in_doubt = !log.has_restart && !log.has_halt &&
+						(last->is_marked || !has_lbrhook) },
 		.reset_system = (uintptr_t)RT->ResetSystem,
 		.other_cpus = other_cpus_of(shim, &space, ends_on_boot_cpu),
 	};

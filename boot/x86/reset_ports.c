@@ -9,7 +9,7 @@ static const struct reset_port {
 } reset_ports[] = {
 	{ RESET_CONTROL_PORT, 0x04, 0x04, false, "port 0xcf9" },
 	{ KEYBOARD_COMMAND_PORT, 0xf1, 0xf0, true, "the keyboard controller" }, /* pulse line 0 */
-	{ 0x92, 0x01, 0x01, true, "port 0x92" }, /* the fast reset, beside the A20 gate */
+	{ FAST_RESET_PORT, 0x01, 0x01, true, "port 0x92" },
 };
 
 const char *reset_port_of_write(uint64_t port, uint8_t value, uint8_t known)

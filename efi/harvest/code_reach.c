@@ -1,5 +1,6 @@
 #include "efi/harvest/code_reach.h"
 
+#include "boot/x86/reset_ports.h"
 #include "efi/harvest/code_block.h"
 
 static void add_run(struct code_reach *reach, uint64_t start, uint32_t caller)
@@ -33,6 +34,7 @@ static bool falls_through(struct code_reach *reach, uint32_t index, struct instr
 		return false;
 	case INSTRUCTION_OUT_TO_PORT:
 	case INSTRUCTION_OUT_TO_DX:
+		reach->first_write = reach->writes_port ? reach->first_write : index;
 		reach->writes_port = true;
 		return true;
 	default:
@@ -47,6 +49,10 @@ static void follow_run(struct code_reach *reach, const struct virtual_memory *sp
 	while (run->end - run->start < MAX_BLOCK_SIZE) {
 		struct instruction next = instruction_at(space, run->end);
 
+		/* The CPU's mode is not known, so both readings are followed. */
+		if (next.size_in_32_bit_code != next.size)
+			add_run(reach, run->end + next.size_in_32_bit_code, run->caller);
+		reach->has_keyboard_port |= next.operand == KEYBOARD_COMMAND_PORT;
 		run->end += next.size;
 		if (!falls_through(reach, index, next))
 			return;

@@ -17,7 +17,10 @@ struct code_reach {
 	uint32_t count;
 	/* It goes on in code that is not known: through a pointer, to a caller, or too far. */
 	bool is_open;
-	bool writes_port, has_indirect_branch; /* which a return is not */
+	bool has_indirect_branch; /* which a return is not */
+	bool has_keyboard_port;   /* as any instruction's immediate */
+	bool writes_port;
+	uint32_t first_write; /* the nearest run that does */
 };
 
 /* Adds what follows `start`. */

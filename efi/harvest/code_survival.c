@@ -86,13 +86,9 @@ static bool may_be_exception(const struct record_fits *fits, uint32_t index)
 	return fits->of[index] == FIT_NONE && fits->list->branches[index].type == BRANCH_UNKNOWN;
 }
 
-/* A 64-bit gate starts like a 32-bit one. */
 static void note_gate(struct record_fits *fits, uint64_t descriptor)
 {
-	unsigned attributes = descriptor >> 40 & (SEGMENT_PRESENT | SEGMENT_TYPE);
-
-	if (attributes != (SEGMENT_PRESENT | SYSTEM_INTERRUPT_GATE) &&
-	    attributes != (SEGMENT_PRESENT | SYSTEM_TRAP_GATE))
+	if (!may_be_idt_gate(descriptor))
 		return;
 	uint64_t handler = gate_of_descriptor(descriptor, 0, false).offset;
 

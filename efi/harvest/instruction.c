@@ -4,7 +4,6 @@
 #define REX_B 0x01
 #define REGISTER_DX 2
 #define REPEAT_PREFIX 0xf3
-#define MWAIT_MODRM 0xc9
 #define RDTSCP_MODRM 0xf9
 #define TWO_BYTE 0x0f00
 
@@ -56,6 +55,17 @@ static const struct {
 	{ 0x0f22, 0x0f22, INSTRUCTION_SYSTEM },   /* mov to a control register */
 	{ 0x0f30, 0x0f30, INSTRUCTION_SYSTEM },   /* wrmsr */
 	{ 0x0f80, 0x0f8f, INSTRUCTION_CONDITIONAL },
+};
+
+/* The members of the group 0f 01 that a delay uses, by their ModRM. */
+static const struct {
+	uint8_t modrm;
+	enum instruction_kind kind;
+} waits[] = {
+	{ 0xc8, INSTRUCTION_PLAIN },                                      /* monitor */
+	{ 0xc9, INSTRUCTION_HALT },                                       /* mwait */
+	{ RDTSCP_MODRM, INSTRUCTION_PLAIN }, { 0xfa, INSTRUCTION_PLAIN }, /* monitorx */
+	{ 0xfb, INSTRUCTION_HALT },                                       /* mwaitx */
 };
 
 struct opcode_fields {
@@ -151,11 +161,11 @@ static enum instruction_kind kind_of(const struct opcode_fields *encoding)
 {
 	if (encoding->opcode == 0xff && in_range(register_field(encoding), 2, 4))
 		return INSTRUCTION_INDIRECT;
-	if (encoding->opcode == 0x0f01 && encoding->modrm == MWAIT_MODRM)
-		return INSTRUCTION_HALT;
-	/* REX.B makes B0 to BF a mov to one of R8 to R15. */
-	if (reads_tsc(encoding) ||
-	    (in_range(encoding->opcode, 0xb0, 16) && (encoding->rex & REX_B)))
+	for (size_t i = 0; encoding->opcode == 0x0f01 && i < COUNT_OF(waits); i++)
+		if (encoding->modrm == waits[i].modrm)
+			return waits[i].kind;
+	/* REX.B makes it a mov to one of R8 to R15. */
+	if (in_range(encoding->opcode, 0xb0, 16) && (encoding->rex & REX_B))
 		return INSTRUCTION_PLAIN;
 	for (size_t i = 0; i < COUNT_OF(kinds); i++)
 		if (encoding->opcode >= kinds[i].first && encoding->opcode <= kinds[i].last)
@@ -196,11 +206,16 @@ static bool stores_byte(const struct opcode_fields *encoding)
 	       ((encoding->opcode == 0x88 || encoding->opcode == 0xc6) && uses_pointer(encoding));
 }
 
+static bool pushes_value(const struct opcode_fields *encoding)
+{
+	return encoding->opcode == 0x68 || encoding->opcode == 0x6a;
+}
+
 static bool loads_value(const struct opcode_fields *encoding)
 {
 	unsigned opcode = encoding->opcode;
 
-	return in_range(opcode, 0xb0, 16) || opcode == 0x68 || opcode == 0x6a ||
+	return in_range(opcode, 0xb0, 16) || pushes_value(encoding) ||
 	       (in_range(opcode, 0xc6, 2) && register_field(encoding) == 0);
 }
 
@@ -217,12 +232,14 @@ struct instruction instruction_decode(struct span code, uint64_t address)
 	struct instruction found = {
 		.kind = kind_of(&encoding),
 		.size = encoding.size + size,
+		.size_in_32_bit_code = encoding.size + (encoding.operands == 'q' ? 4 : size),
 		.operand = immediate,
 		.may_change_dx = names_dx(&encoding),
 		.loads_idt = is_lidt(&encoding),
 		.pauses = (encoding.opcode == 0x90 && code.data[0] == REPEAT_PREFIX) ||
 			  reads_tsc(&encoding),
 		.loads_value = loads_value(&encoding),
+		.is_push = pushes_value(&encoding),
 		.is_call = encoding.opcode == OPCODE_CALL,
 		.is_return = in_range(encoding.opcode, 0xc2, 2),
 		.has_two_byte_opcode = encoding.opcode >= TWO_BYTE,

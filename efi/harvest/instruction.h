@@ -28,8 +28,9 @@ enum instruction_kind {
 struct instruction {
 	enum instruction_kind kind;
 	unsigned size;
-	uint64_t operand; /* the immediate, or a direct branch's target */
-	bool may_change_dx, loads_idt, is_ud2, is_return, has_two_byte_opcode;
+	unsigned size_in_32_bit_code; /* which differs for a mov with an absolute address */
+	uint64_t operand;             /* the immediate, or a direct branch's target */
+	bool may_change_dx, loads_idt, is_ud2, is_return, is_push, has_two_byte_opcode;
 	bool is_call;      /* a direct one */
 	bool pauses;       /* or reads the TSC, as a delay does */
 	bool loads_value;  /* a mov or a push of `operand` */

@@ -15,6 +15,17 @@ struct own_kernel own_kernel_at(const struct virtual_memory *space, uint64_t cod
 							 !virtual_memory_is_reused(space, code) };
 }
 
+bool own_kernel_next_program(const struct virtual_memory *space, struct capture_reader *reader,
+			     struct own_kernel *program)
+{
+	struct record record;
+
+	*program = (struct own_kernel){ space, .has_known_bounds = true };
+	while (program->image.role < IMAGE_LOADER && capture_next_of(reader, RECORD_IMAGE, &record))
+		record_read_head(&record, &program->image, sizeof(program->image));
+	return program->image.role >= IMAGE_LOADER;
+}
+
 /* Where the headers of a program are lost, any of it may be code. */
 bool own_kernel_may_have_code_at(const struct own_kernel *kernel, uint64_t physical)
 {

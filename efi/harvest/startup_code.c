@@ -140,18 +140,14 @@ enum cpu_starter cpu_starter_in(const struct own_kernel *kernel)
 static bool loader_can_start_cpus(const struct own_kernel *kernel)
 {
 	struct capture_reader reader = capture_records(kernel->space->last->journal);
-	struct own_kernel loader = { .space = kernel->space, .has_known_bounds = true };
-	struct record record;
+	struct own_kernel loader;
 	uint16_t signature;
 
-	while (capture_next_of(&reader, RECORD_IMAGE, &record)) {
-		record_read_head(&record, &loader.image, sizeof(loader.image));
-		if (loader.image.role >= IMAGE_LOADER &&
-		    (!ram_read_across_pages(kernel->space->ram, loader.image.base, &signature,
-					    sizeof(signature)) ||
-		     signature != DOS_SIGNATURE || cpu_starter_in(&loader) == STARTER_FOUND))
+	while (own_kernel_next_program(kernel->space, &reader, &loader))
+		if (!ram_read_across_pages(kernel->space->ram, loader.image.base, &signature,
+					   sizeof(signature)) ||
+		    signature != DOS_SIGNATURE || cpu_starter_in(&loader) == STARTER_FOUND)
 			return true;
-	}
 	return false;
 }
 

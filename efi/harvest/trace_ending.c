@@ -73,11 +73,12 @@ static bool loop_follows_request(const struct virtual_memory *space, uint64_t lo
 }
 
 static enum trace_ending ending_by_ports(const struct branch_list *list,
-					 const struct virtual_memory *space, bool may_be_rebooting)
+					 const struct virtual_memory *space,
+					 bool reboot_is_in_doubt)
 {
 	if (list->count && ends_in_fault_loop(list))
 		return ENDING_STOPS;
-	struct code_survival code = code_survival_of(list, space, may_be_rebooting);
+	struct code_survival code = code_survival_of(list, space, reboot_is_in_doubt);
 
 	if (!code.has_final_code)
 		return ENDING_UNKNOWN;
@@ -179,14 +180,14 @@ static bool ends_in_udelay(const struct branch_list *list, const struct virtual_
 enum trace_ending trace_ending_of(const struct branch_list *list,
 				  const struct virtual_memory *space, struct reset_ways ways)
 {
-	enum trace_ending ending = ending_by_ports(list, space, ways.may_be_rebooting);
+	enum trace_ending ending = ending_by_ports(list, space, ways.reboot_is_in_doubt);
 
 	if (ending != ENDING_WAITS && ending != ENDING_STOPS)
 		return ending;
 	if (ways.has_register_in_memory &&
 	    (ending == ENDING_WAITS || ends_after_byte_store(list, space)))
 		return ENDING_MAY_REQUEST_RESET;
-	if (ways.may_be_rebooting && ways.is_linux_or_xen && ends_in_udelay(list, space))
+	if (ways.reboot_is_in_doubt && ways.is_linux_or_xen && ends_in_udelay(list, space))
 		return ENDING_MAY_FOLLOW_REQUEST;
 	return ending == ENDING_WAITS && only_waits(list, space) ? ENDING_IDLES : ending;
 }
@@ -241,12 +242,29 @@ enum trace_ending trace_ending_search(const struct branch_list *list, struct vir
 		       : ending;
 }
 
+/* One call again and again, with no return between. */
+static bool only_recurses(const struct branch_list *list, const struct virtual_memory *space)
+{
+	bool recurses = false;
+
+	for (uint32_t i = 0; i < list->count; i++) {
+		struct instruction branch = instruction_at(space, list->branches[i].from);
+
+		if (branch.kind != INSTRUCTION_CONDITIONAL && branch.kind != INSTRUCTION_DIRECT)
+			return false;
+		recurses |= branch.is_call && times_taken(list, i) >= LOOP_ROUNDS;
+	}
+	return recurses;
+}
+
 bool trace_ends_in_ordinary_code(const struct branch_list *list, const struct virtual_memory *space,
 				 uint64_t *physical)
 {
 	uint32_t newest = list->count - 1;
+	struct block_effects final = block_after(list, newest, space);
 
 	return virtual_memory_locate(space, list->branches[newest].to, physical) &&
-	       (times_taken(list, newest) >= LOOP_ROUNDS ||
-		!stops_at_system_instruction(block_after(list, newest, space)));
+	       !only_recurses(list, space) &&
+	       (times_taken(list, newest) >= LOOP_ROUNDS || !final.has_rare_opcode ||
+		final.has_passed_conditional);
 }

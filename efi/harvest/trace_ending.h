@@ -20,7 +20,7 @@ enum trace_ending {
 struct reset_ways {
 	bool has_register_in_memory; /* the FADT's reset register is no I/O port */
 	bool is_linux_or_xen;
-	bool may_be_rebooting; /* neither Linux's log nor lbrhook.ko tells whether it was */
+	bool reboot_is_in_doubt; /* neither Linux's log nor lbrhook.ko tells whether it was */
 };
 
 enum trace_ending trace_ending_of(const struct branch_list *list,
@@ -37,8 +37,9 @@ enum trace_ending trace_ending_search(const struct branch_list *list, struct vir
 bool trace_shows_fault(const struct branch_list *list, const struct virtual_memory *space);
 
 /*
- * Whether it ends where a kernel that waits for a reset could be: not at a wild address, and not at
- * a system instruction outside a loop. `physical` gets the last branch's target.
+ * Whether it ends where a kernel that waits for a reset could be: not at a wild address, in a
+ * recursion, or at a rare system instruction outside a loop. `physical` gets the last branch's
+ * target.
  */
 bool trace_ends_in_ordinary_code(const struct branch_list *list, const struct virtual_memory *space,
 				 uint64_t *physical);

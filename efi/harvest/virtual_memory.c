@@ -52,9 +52,11 @@ static struct linear_mapping find_image(const struct last_boot *last,
 struct virtual_memory virtual_memory_of(const struct last_boot *last, struct ram_reader ram,
 					struct record_kernel kernel, uint64_t kernel_table)
 {
-	struct virtual_memory space = {
-		.last = last, .ram = ram, .kernel = kernel, .kernel_table = kernel_table
-	};
+	struct virtual_memory space = { .last = last,
+					.ram = ram,
+					.free_ram = ram,
+					.kernel = kernel,
+					.kernel_table = kernel_table };
 	struct record_kernel journals;
 	struct record_linux noted;
 

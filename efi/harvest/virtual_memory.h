@@ -10,8 +10,7 @@
 struct virtual_memory {
 	const struct last_boot *last;
 	struct ram_reader ram;
-	struct ram_reader free_ram; /* only what this boot has not allocated; set where a reboot is
-				       in question */
+	struct ram_reader free_ram; /* leaves out what this boot has allocated, if that is known */
 	struct record_kernel kernel;
 	uint64_t kernel_table;                 /* Linux's table for its image and modules, or 0 */
 	uint64_t page_tables[MAX_PAGE_TABLES]; /* values that CR3 had at the end */
@@ -30,7 +29,7 @@ MUST_CHECK bool virtual_memory_read(const struct virtual_memory *space, uint64_t
 MUST_CHECK bool virtual_memory_locate(const struct virtual_memory *space, uint64_t address,
 				      uint64_t *physical);
 
-/* Whether this boot has allocated that physical address. It needs `free_ram`. */
+/* Whether this boot has allocated that physical address. */
 bool virtual_memory_is_reused(const struct virtual_memory *space, uint64_t physical);
 
 /* The RAM that counts as a kernel's image, if only that physical address of its code is known. */

@@ -6,13 +6,15 @@
 #include "tests/unit/fake_cpu.h"
 
 #define PAGE KIB(4)
-#define WALK CODE            /* 1: mov (%rax), %rax; jmp 1b */
-#define SWITCH (CODE + 0x10) /* jmp 1f; 1: mov %rax, %cr3 */
-#define TRAP (CODE + 0x20)   /* jmp 1f; 1: ud2 */
+#define WALK CODE             /* 1: mov (%rax), %rax; jmp 1b */
+#define SWITCH (CODE + 0x10)  /* jmp 1f; 1: mov %rax, %cr3 */
+#define TRAP (CODE + 0x20)    /* jmp 1f; 1: ud2 */
+#define RECURSE (CODE + 0x30) /* 1: push %rax; call 1b */
 #define OTHER_CODE (CODE + PAGE + 0x100)
 
 #define HALT "\xf4\xeb\xfd"
 #define ASK_BY_CF9 "\x66\xba\xf9\x0c\xb0\x06\xee" /* mov $0xcf9, %dx; mov $6, %al; out */
+#define GATE "\0\0\x08\0\0\x8e\x10\0"
 #define STARTUP_CODE "\x0f\x01\x16\x40\x70\x0f\x22\xc0"
 
 static struct machine {
@@ -20,11 +22,12 @@ static struct machine {
 	struct capture_writer journal;
 	struct cpu_reading cpus[2];
 	struct region_header *region;
-	uint64_t allocated_page;
+	uint64_t allocated_page, reads;
 } machine;
 
 static bool read_ram(void *context, uint64_t physical, void *bytes, size_t size)
 {
+	machine.reads++;
 	assert_true(physical % PAGE + size <= PAGE);
 	return span_read(span_of(context, sizeof(machine.ram)), physical - CODE, bytes, size);
 }
@@ -72,12 +75,13 @@ static void boot(void)
 	put(WALK, (struct span)BYTES("\x48\x8b\x00\xeb\xfb"));
 	put(SWITCH, (struct span)BYTES("\xeb\x00\x0f\x22\xd8"));
 	put(TRAP, (struct span)BYTES("\xeb\x00\x0f\x0b"));
+	put(RECURSE, (struct span)BYTES("\x50\xe8\xfa\xff\xff\xff"));
 	take_branch(0, WALK + 3, WALK, 8);
 }
 
-static void note_image(uint64_t base, uint64_t size)
+static void note_image(uint64_t base, uint64_t size, enum image_role role)
 {
-	struct record_image image = { .base = base, .size = size, .role = IMAGE_LOADER };
+	struct record_image image = { .base = base, .size = size, .role = role };
 
 	capture_add(&machine.journal,
 		    (struct record){ .type = RECORD_IMAGE, .head = HEAD_OF(image) });
@@ -92,7 +96,7 @@ static enum trace_ending ending_with(enum other_cpus other_cpus)
 					.free_ram = { read_free_ram, machine.ram } };
 
 	last.journal = capture_written(&machine.journal);
-	return last_boot_ending(&space, (struct ending_context){ .ways.may_be_rebooting = true,
+	return last_boot_ending(&space, (struct ending_context){ .ways.reboot_is_in_doubt = true,
 								 .other_cpus = other_cpus });
 }
 
@@ -133,6 +137,27 @@ TEST(a_loop_is_unclear_only_if_a_request_for_the_reset_can_lead_to_it)
 		{ BYTES("\xbe\xfe\0\0\0\xff\xd0"), true },
 		/* movzwl %si, %edi, whose tail reads as mov $0xfe, %bh */
 		{ BYTES("\x0f\xb7\xfe\xee\xc3"), false },
+		{ BYTES("\x68\xfe\0\0\0\xeb\0\xff\xd0"), false }, /* the stub of vector 254 */
+		{ BYTES("\xb3\xfe\xff\xe0"), false },             /* an offset in a jump table */
+		{ BYTES("\xbb\xfe\xff\xff\xff\xee\xc3"), false }, /* an error code, and a message */
+		/* out %al, $0x92; that port as outb()'s argument; and the number as another's */
+		{ BYTES("\xe6\x92\xc3"), true },
+		{ BYTES("\xbf\x92\0\0\0\xe8\x01\0\0\0\xc3\xee\xc3"), true },
+		{ BYTES("\xbf\x92\0\0\0\xe8\x02\0\0\0\xee\xc3\xc3"), false },
+		/* In 32-bit code, mov 0x100000, %eax comes before a jump, and before a request. */
+		{ BYTES(ASK_BY_CF9 "\xa1\0\0\x10\0\xe9\xef\xee\xff\xff" HALT), true },
+		{ BYTES("\xa1\0\0\x10\0" ASK_BY_CF9 "\xc3"), true },
+		/* An interrupt gate, with and without a request. */
+		{ BYTES(GATE ASK_BY_CF9 HALT), true },
+		{ BYTES(GATE), false },
+		/* cmpb $'F', (%rax); jne; cmpb $'A', 1(%rax); and so on */
+		{ BYTES("\x80\x38"
+			"F\x75\x40\x80\x78\x01"
+			"A\x75\x40\x80\x78\x02"
+			"C\x75\x40\x80\x78\x03"
+			"P\x74\x40"),
+		  true },
+		{ BYTES("\x64\0\xfe"), true },
 		{ BYTES("FACP"), true },
 		{ BYTES("\xf9\x0c\x0e"), true },
 	};
@@ -155,12 +180,33 @@ TEST(a_request_is_found_across_two_pages_and_after_any_padding)
 	}
 }
 
-TEST(a_system_instruction_is_no_wait_for_the_reset)
+TEST(a_system_instruction_or_a_recursion_is_no_wait_for_the_reset)
 {
 	boot();
 	put(OTHER_CODE, (struct span)BYTES("FACP"));
 	take_branch(0, SWITCH, SWITCH + 2, 1);
 	assert_int_equal(ending(), ENDING_STOPS);
+	take_branch(0, RECURSE + 1, RECURSE, 8);
+	assert_int_equal(ending(), ENDING_WAITS);
+}
+
+TEST(a_wait_in_the_firmware_may_follow_a_request_of_its_caller)
+{
+	boot();
+	note_image(CODE, PAGE, IMAGE_FIRMWARE);
+	note_image(CODE + PAGE, PAGE, IMAGE_LOADER);
+	assert_int_equal(ending(), ENDING_WAITS);
+	put(OTHER_CODE, (struct span)BYTES(ASK_BY_CF9 "\xff\xd0"));
+	assert_int_equal(ending(), ENDING_MAY_FOLLOW_REQUEST);
+}
+
+TEST(data_that_is_full_of_possible_requests_ends_the_search)
+{
+	boot();
+	for (uint64_t at = PAGE; at < sizeof(machine.ram); at += 2)
+		put(CODE + at, (struct span)BYTES("\xb0\xfe"));
+	assert_int_equal(ending(), ENDING_MAY_FOLLOW_REQUEST);
+	assert_in_range(machine.reads, 1, 2000000);
 }
 
 TEST(one_cpus_fault_overrules_anothers_possible_wait)
@@ -185,7 +231,7 @@ TEST(what_lies_around_a_kernel_counts_only_if_it_can_be_the_kernels)
 	machine.allocated_page = page;
 	assert_int_equal(ending_with(OTHER_CPUS_BY_IMAGE), ENDING_WAITS);
 	machine.allocated_page = 0;
-	note_image(page, PAGE);
+	note_image(page, PAGE, IMAGE_LOADER);
 	assert_int_equal(ending(), ENDING_WAITS);
 
 	boot();
@@ -200,7 +246,7 @@ TEST(what_lies_around_a_kernel_counts_only_if_it_can_be_the_kernels)
 TEST(a_program_with_a_reused_page_may_have_had_any_code)
 {
 	boot();
-	note_image(CODE, sizeof(machine.ram));
+	note_image(CODE, sizeof(machine.ram), IMAGE_LOADER);
 	assert_int_equal(ending_with(OTHER_CPUS_BY_IMAGE), ENDING_WAITS);
 	machine.allocated_page = CODE + 2 * PAGE;
 	assert_int_equal(ending(), ENDING_MAY_FOLLOW_REQUEST);
@@ -214,7 +260,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_loop_is_unclear_only_if_a_request_for_the_reset_can_lead_to_it),
 		cmocka_unit_test(a_request_is_found_across_two_pages_and_after_any_padding),
-		cmocka_unit_test(a_system_instruction_is_no_wait_for_the_reset),
+		cmocka_unit_test(a_system_instruction_or_a_recursion_is_no_wait_for_the_reset),
+		cmocka_unit_test(a_wait_in_the_firmware_may_follow_a_request_of_its_caller),
+		cmocka_unit_test(data_that_is_full_of_possible_requests_ends_the_search),
 		cmocka_unit_test(one_cpus_fault_overrules_anothers_possible_wait),
 		cmocka_unit_test(what_lies_around_a_kernel_counts_only_if_it_can_be_the_kernels),
 		cmocka_unit_test(a_program_with_a_reused_page_may_have_had_any_code),

@@ -29,7 +29,7 @@ static enum trace_ending ending_of(const struct branch_list *list)
 					.ram = { read_ram, ram },
 					.free_ram = { read_free_ram, ram } };
 
-	return trace_ending_search(list, &space, (struct reset_ways){ .may_be_rebooting = true });
+	return trace_ending_search(list, &space, (struct reset_ways){ .reboot_is_in_doubt = true });
 }
 
 static void put(uint64_t address, struct span code)

@@ -46,7 +46,7 @@ TEST(every_instruction_that_is_decoded_has_the_length_that_zydis_gives)
 
 static const struct reset_ways by_ports,
 	in_memory = { .has_register_in_memory = true },
-	of_linux = { .is_linux_or_xen = true, .may_be_rebooting = true };
+	of_linux = { .is_linux_or_xen = true, .reboot_is_in_doubt = true };
 
 static struct branch_list eight_times(struct branch branch)
 {
@@ -182,6 +182,10 @@ TEST(any_delay_of_linux_may_wait_for_a_reset_unless_a_reboot_would_have_shown)
 		enum trace_ending otherwise;
 	} rows[] = {
 		{ BYTES("\xf3\x90\xeb\xfc"), 2, { 0 }, ENDING_IDLES }, /* pause; jmp */
+		{ BYTES("\x0f\x01\xfa\x0f\x01\xfb\xeb\xf8"),
+		  6,
+		  { 0 },
+		  ENDING_IDLES }, /* monitorx; mwaitx; jmp */
 		/* rdtscp; cmp (%rdi), %eax; jb */
 		{ BYTES("\x0f\x01\xf9\x3b\x07\x72\xf9"), 5, { 0 }, ENDING_IDLES },
 		/* rdtsc; jb; jmp 1f; 1: mov (%rdi), %eax */
