@@ -3,15 +3,6 @@
 #include "dump/analysis/cpu_choice.h"
 #include "dump/analysis/rules.h"
 
-static bool may_be_unseen_reboot(const struct crash *crash)
-{
-	uint32_t reason = crash->harvest.reason;
-
-	return crash->harvest.outcome == OUTCOME_UNCLEAR &&
-	       (reason == REASON_REQUEST_UNSEEN || reason == REASON_MAY_FOLLOW_REQUEST ||
-		reason == REASON_SHUTDOWN_UNFINISHED);
-}
-
 static bool rests_on_place_alone(const struct finding *finding)
 {
 	if (finding->kind == VERDICT_NO_EVIDENCE || finding->kind > VERDICT_FAULT_IN_WINDOW ||
@@ -24,25 +15,50 @@ static bool rests_on_place_alone(const struct finding *finding)
 	return true;
 }
 
+/* The shim knows requests that lbrdump does not, such as one that only AMD's register shows. */
+static void conclude_on_request(struct finding *finding)
+{
+	finding->causes.count = finding->chain.count = 0;
+	finding->is_guess = false;
+	strings_free(&finding->alternatives);
+	strings_format(&finding->alternatives,
+		       "the kernel had panicked, and asked for the reset after that");
+	conclude(finding, VERDICT_REBOOT,
+		 "probably rebooted on purpose: the shim found a request for the reset, which came "
+		 "at %s",
+		 name_of(finding, finding->replay.window.start));
+}
+
+static void doubt_crash(struct finding *finding)
+{
+	if (finding->kind == VERDICT_FAULT_IN_WINDOW && finding->suspects.count)
+		conclude(finding, VERDICT_FAULT_IN_WINDOW,
+			 "stopped near %s. Whether it faulted there is not known, because a reboot "
+			 "that left no record would have stopped it in the same way",
+			 name_of(finding, finding->suspects.items[0].info.address));
+	else
+		finding->summary = strings_format(
+			&finding->strings, "%s. A reboot that left no record would look the same",
+			finding->summary);
+	FOR_EACH(cause, finding->causes)
+		cause->summary =
+			strings_format(&finding->strings, "If it crashed: %s", cause->summary);
+}
+
 void weigh_unclear_reset(struct finding *chosen, const struct crash *crash)
 {
-	if (!may_be_unseen_reboot(crash))
+	uint32_t reason = crash->harvest.reason;
+
+	if (crash->harvest.outcome != OUTCOME_UNCLEAR)
 		return;
-	if (crash->harvest.reason == REASON_MAY_FOLLOW_REQUEST)
+	if (reason == REASON_MAY_FOLLOW_REQUEST && chosen->kind != VERDICT_REBOOT)
 		strings_format(&chosen->alternatives, "nothing crashed: the kernel had asked for "
 						      "the reset, and ran on until it came");
 	if (!rests_on_place_alone(chosen))
 		return;
-	if (chosen->kind == VERDICT_FAULT_IN_WINDOW && chosen->suspects.count)
-		conclude(chosen, VERDICT_FAULT_IN_WINDOW,
-			 "stopped near %s. Whether it faulted there is not known, because a reboot "
-			 "that left no record would have stopped it in the same way",
-			 name_of(chosen, chosen->suspects.items[0].info.address));
-	else
-		chosen->summary = strings_format(
-			&chosen->strings, "%s. A reboot that left no record would look the same",
-			chosen->summary);
-	FOR_EACH(cause, chosen->causes)
-		cause->summary =
-			strings_format(&chosen->strings, "If it crashed: %s", cause->summary);
+	if (reason == REASON_RESET_REQUESTED)
+		conclude_on_request(chosen);
+	else if (reason == REASON_REQUEST_UNSEEN || reason == REASON_MAY_FOLLOW_REQUEST ||
+		 reason == REASON_SHUTDOWN_UNFINISHED)
+		doubt_crash(chosen);
 }

@@ -7,13 +7,13 @@
 /* What the CPUs have shown so far. A kernel's image is searched once for all of them. */
 struct cpu_survey {
 	struct ending_context context;
-	bool has_fault;
+	bool has_fault, may_follow_request;
 	struct record_image searched;
 	struct code_reach after_request;
 };
 
-static bool may_follow_request(struct cpu_survey *survey, const struct own_kernel *kernel,
-			       uint64_t end)
+static bool request_may_lead_to(struct cpu_survey *survey, const struct own_kernel *kernel,
+				uint64_t end)
 {
 	if (!in_range(end, survey->searched.base, survey->searched.size)) {
 		survey->searched = kernel->image;
@@ -23,23 +23,21 @@ static bool may_follow_request(struct cpu_survey *survey, const struct own_kerne
 }
 
 /* For a trace that shows neither a request nor a fault, the kernel's other code decides. */
-static bool kernel_may_have_asked(struct cpu_survey *survey, const struct branch_list *list,
-				  const struct virtual_memory *space, enum trace_ending ending)
+static void search_kernel(struct cpu_survey *survey, const struct branch_list *list,
+			  const struct virtual_memory *space, enum trace_ending ending)
 {
 	struct ending_context *context = &survey->context;
 	uint64_t code, end;
 	bool has_code = virtual_memory_locate(space, list->branches[list->count - 1].from, &code);
 	struct own_kernel kernel = own_kernel_at(space, code);
 
-	if (!context->ways.is_linux_or_xen && has_code &&
-	    trace_ends_in_ordinary_code(list, space, &end) &&
-	    may_follow_request(survey, &kernel, end))
-		return true;
 	if (context->other_cpus == OTHER_CPUS_BY_IMAGE && ending != ENDING_IDLES)
 		context->other_cpus = !has_code || kernel_can_start_cpus(&kernel)
 					      ? OTHER_CPUS_POSSIBLE
 					      : OTHER_CPUS_RULED_OUT;
-	return false;
+	if (!context->ways.is_linux_or_xen && !survey->may_follow_request && has_code &&
+	    trace_ends_in_ordinary_code(list, space, &end))
+		survey->may_follow_request = request_may_lead_to(survey, &kernel, end);
 }
 
 static enum trace_ending ending_of_cpu(struct cpu_survey *survey,
@@ -54,10 +52,9 @@ static enum trace_ending ending_of_cpu(struct cpu_survey *survey,
 	enum trace_ending ending = trace_ending_search(&list, &own, survey->context.ways);
 
 	survey->has_fault |= ending > ENDING_IDLES && trace_shows_fault(&list, &own);
-	if (ending == ENDING_UNKNOWN || ending > ENDING_STOPS || survey->has_fault)
-		return ending;
-	return kernel_may_have_asked(survey, &list, &own, ending) ? ENDING_MAY_FOLLOW_REQUEST
-								  : ending;
+	if (ending != ENDING_UNKNOWN && ending <= ENDING_STOPS && !survey->has_fault)
+		search_kernel(survey, &list, &own, ending);
+	return ending;
 }
 
 enum trace_ending last_boot_ending(const struct virtual_memory *space,
@@ -79,9 +76,10 @@ enum trace_ending last_boot_ending(const struct virtual_memory *space,
 		return ENDING_STOPS;
 	if (found > ENDING_STOPS)
 		return found;
-	/* A CPU that reboots the machine leaves the others idle, or cuts their work short. */
-	return has_unseen_cpu && (found == ENDING_IDLES ||
-				  survey.context.other_cpus == OTHER_CPUS_POSSIBLE)
-		       ? ENDING_MAY_REQUEST_RESET
-		       : found;
+	/* A CPU that reboots the machine cuts the others' work short, or leaves them idle. */
+	if (has_unseen_cpu && survey.context.other_cpus == OTHER_CPUS_POSSIBLE)
+		return ENDING_MAY_REQUEST_RESET;
+	if (survey.may_follow_request)
+		return ENDING_MAY_FOLLOW_REQUEST;
+	return has_unseen_cpu && found == ENDING_IDLES ? ENDING_MAY_REQUEST_RESET : found;
 }

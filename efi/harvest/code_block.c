@@ -31,6 +31,7 @@ struct block_effects read_block(const struct virtual_memory *space, uint64_t sta
 			break;
 		block.has_reset_control_port |= next.operand == RESET_CONTROL_PORT;
 		block.pauses |= next.pauses;
+		block.reads_tsc |= next.reads_tsc;
 		block.uses_pointer |= next.uses_pointer;
 		block.stores_byte |= next.stores_byte;
 		block.has_passed_conditional |= next.kind == INSTRUCTION_CONDITIONAL;

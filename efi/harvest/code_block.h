@@ -12,7 +12,8 @@ struct block_effects {
 	bool writes_reset_port;
 	bool has_reset_control_port; /* as any instruction's immediate */
 	unsigned unknown_port_writes;
-	bool has_passed_conditional, loads_idt, pauses, uses_pointer, stores_byte, ends_in_ud2;
+	bool has_passed_conditional, loads_idt, pauses, reads_tsc, uses_pointer, stores_byte,
+		ends_in_ud2;
 	bool has_rare_opcode; /* it ends in a system instruction with a two-byte opcode */
 	enum instruction_kind last;
 };

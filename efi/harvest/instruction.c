@@ -236,8 +236,8 @@ struct instruction instruction_decode(struct span code, uint64_t address)
 		.operand = immediate,
 		.may_change_dx = names_dx(&encoding),
 		.loads_idt = is_lidt(&encoding),
-		.pauses = (encoding.opcode == 0x90 && code.data[0] == REPEAT_PREFIX) ||
-			  reads_tsc(&encoding),
+		.pauses = encoding.opcode == 0x90 && code.data[0] == REPEAT_PREFIX,
+		.reads_tsc = reads_tsc(&encoding),
 		.loads_value = loads_value(&encoding),
 		.is_push = pushes_value(&encoding),
 		.is_call = encoding.opcode == OPCODE_CALL,

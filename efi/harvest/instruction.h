@@ -31,8 +31,8 @@ struct instruction {
 	unsigned size_in_32_bit_code; /* which differs for a mov with an absolute address */
 	uint64_t operand;             /* the immediate, or a direct branch's target */
 	bool may_change_dx, loads_idt, is_ud2, is_return, is_push, has_two_byte_opcode;
-	bool is_call;      /* a direct one */
-	bool pauses;       /* or reads the TSC, as a delay does */
+	bool is_call; /* a direct one */
+	bool pauses, reads_tsc;
 	bool loads_value;  /* a mov or a push of `operand` */
 	bool uses_pointer; /* it reads or writes memory through a register, the stack included */
 	bool stores_byte;  /* with a mov */

@@ -13,20 +13,28 @@ static bool log_ends_abruptly(const struct linux_log *log)
 	return log->state == LOG_END_INTACT && !log->has_restart && !log->has_halt;
 }
 
+static bool trace_fits_reboot(const struct reset_evidence *evidence)
+{
+	return evidence->ending == ENDING_REQUESTS_RESET ||
+	       evidence->ending == ENDING_MAY_FOLLOW_REQUEST;
+}
+
 /*
  * A reset may drop the log's last lines from the caches. But each CPU that Linux starts writes them
  * back, so a log that ends before that is of a kernel that had no init yet to ask for a reboot.
+ * What an earlier reboot showed of the board is not believed against a trace that fits a reboot.
  */
 static bool reboot_is_ruled_out(const struct reset_evidence *evidence)
 {
 	return (evidence->amd_reset_status & AMD_RESET_FAILURES) ||
 	       (log_ends_abruptly(&evidence->log) &&
-		(evidence->keeps_newest_stores || !evidence->log.is_past_early_boot));
+		((evidence->keeps_newest_stores && !trace_fits_reboot(evidence)) ||
+		 !evidence->log.is_past_early_boot));
 }
 
 bool reset_may_have_dropped_stores(const struct reset_evidence *evidence)
 {
-	return evidence->ending == ENDING_REQUESTS_RESET && log_ends_abruptly(&evidence->log) &&
+	return trace_fits_reboot(evidence) && log_ends_abruptly(&evidence->log) &&
 	       !evidence->log.has_panic;
 }
 
@@ -103,10 +111,20 @@ static void weigh_watched_request(struct last_boot *last, const struct reset_evi
 		last_boot_set_clean(last);
 }
 
+/* Linux's last resort, where a reset that it asked for did not come in time. */
+static bool fell_back_to_triple_fault(const struct reset_evidence *evidence)
+{
+	return evidence->log.has_restart && !evidence->log.restarts_by_triple_fault &&
+	       (evidence->ending == ENDING_MAY_FOLLOW_REQUEST ||
+		(evidence->ending == ENDING_BREAKPOINT &&
+		 (evidence->amd_reset_status & AMD_RESET_REQUESTS)));
+}
+
 /* The kernel had begun to shut down, and was not seen to ask for the reset. */
 static void weigh_shutdown(struct last_boot *last, const struct reset_evidence *evidence)
 {
-	bool traps_on_purpose = evidence->ending == ENDING_BREAKPOINT && last->is_marked;
+	bool traps_on_purpose = (evidence->ending == ENDING_BREAKPOINT && last->is_marked) ||
+				fell_back_to_triple_fault(evidence);
 
 	if (evidence->ending == ENDING_STOPS || evidence->ending == ENDING_AFTER_LIDT)
 		return;

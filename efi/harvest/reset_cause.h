@@ -15,5 +15,5 @@ struct reset_evidence {
 /* Corrects the outcome of a boot that last_boot_judge() found to have been traced to its end. */
 void reset_cause_weigh(struct last_boot *last, const struct reset_evidence *evidence);
 
-/* Whether Linux asked for the reset, and yet its log does not say so. */
+/* Whether Linux may have asked for the reset, and yet its log does not say so. */
 bool reset_may_have_dropped_stores(const struct reset_evidence *evidence);

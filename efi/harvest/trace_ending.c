@@ -140,7 +140,7 @@ static bool only_waits(const struct branch_list *list, const struct virtual_memo
 		struct block_effects block = block_after(list, i, space);
 		struct instruction branch = instruction_at(space, list->branches[i + 1].from);
 
-		pauses |= block.pauses;
+		pauses |= block.pauses || block.reads_tsc;
 		may_fault |= !block.is_whole || block.uses_pointer || branch.uses_pointer ||
 			     !instruction_branches_to(branch, list->branches[i + 1].to);
 		if (list->branches[i].from == list->branches[newest].from)
@@ -164,17 +164,33 @@ static bool ends_after_byte_store(const struct branch_list *list,
 }
 
 /* After a request, Linux and Xen only call udelay(), which pushes the request out of the trace. */
-static bool ends_in_udelay(const struct branch_list *list, const struct virtual_memory *space)
+static bool has_timed_delay(const struct branch_list *list, const struct virtual_memory *space)
 {
-	uint32_t newest = list->count - 1, pauses = 0;
-
-	if (stops_at_system_instruction(block_after(list, newest, space)))
-		return false;
 	for (uint32_t i = 0; i < list->count; i++)
-		pauses += block_after(list, i, space).pauses;
-	return pauses >= LOOP_ROUNDS ||
-	       ((list->count == 1 || times_taken(list, newest) >= LOOP_ROUNDS) &&
-		only_waits(list, space));
+		if (times_taken(list, i) >= LOOP_ROUNDS && block_after(list, i, space).reads_tsc)
+			return true;
+	return false;
+}
+
+/* If the reset is later than their delay, they triple-fault on purpose. */
+static enum trace_ending allow_for_udelay(const struct branch_list *list,
+					  const struct virtual_memory *space,
+					  enum trace_ending ending, bool reboot_is_in_doubt)
+{
+	uint32_t newest = list->count - 1;
+
+	if (ending == ENDING_BREAKPOINT)
+		return has_timed_delay(list, space) ? ENDING_MAY_FOLLOW_REQUEST : ending;
+	if (!reboot_is_in_doubt || ending == ENDING_UNKNOWN || ending > ENDING_STOPS ||
+	    stops_at_system_instruction(block_after(list, newest, space)))
+		return ending;
+	if (has_timed_delay(list, space))
+		return ENDING_MAY_FOLLOW_REQUEST;
+	/* Without a TSC the delay only counts, and AMD's single record shows too little of it. */
+	return ending == ENDING_IDLES &&
+			       (list->count == 1 || times_taken(list, newest) >= LOOP_ROUNDS)
+		       ? ENDING_MAY_REQUEST_RESET
+		       : ending;
 }
 
 enum trace_ending trace_ending_of(const struct branch_list *list,
@@ -182,14 +198,14 @@ enum trace_ending trace_ending_of(const struct branch_list *list,
 {
 	enum trace_ending ending = ending_by_ports(list, space, ways.reboot_is_in_doubt);
 
-	if (ending != ENDING_WAITS && ending != ENDING_STOPS)
-		return ending;
 	if (ways.has_register_in_memory &&
-	    (ending == ENDING_WAITS || ends_after_byte_store(list, space)))
+	    (ending == ENDING_WAITS ||
+	     (ending == ENDING_STOPS && ends_after_byte_store(list, space))))
 		return ENDING_MAY_REQUEST_RESET;
-	if (ways.reboot_is_in_doubt && ways.is_linux_or_xen && ends_in_udelay(list, space))
-		return ENDING_MAY_FOLLOW_REQUEST;
-	return ending == ENDING_WAITS && only_waits(list, space) ? ENDING_IDLES : ending;
+	if (ending == ENDING_WAITS && only_waits(list, space))
+		ending = ENDING_IDLES;
+	return ways.is_linux_or_xen ? allow_for_udelay(list, space, ending, ways.reboot_is_in_doubt)
+				    : ending;
 }
 
 /* One exception again and again, with no iret or other indirect branch between them. */

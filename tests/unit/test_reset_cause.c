@@ -46,6 +46,14 @@ static const struct {
 	{ { RESTARTED, .ending = ENDING_BREAKPOINT, .amd_reset_status = AMD_SHUTDOWN },
 	  OUTCOME_CRASHED,
 	  OUTCOME_CLEAN },
+	/* It triple-faulted because the reset was slow to come. */
+	{ { RESTARTED, .ending = ENDING_MAY_FOLLOW_REQUEST }, OUTCOME_CLEAN, OUTCOME_CLEAN },
+	{ { RESTARTED, .ending = ENDING_MAY_FOLLOW_REQUEST, .amd_reset_status = AMD_SHUTDOWN },
+	  OUTCOME_CLEAN,
+	  OUTCOME_CLEAN },
+	{ { RESTARTED, .ending = ENDING_BREAKPOINT, .amd_reset_status = AMD_SHUTDOWN | AMD_CF9 },
+	  OUTCOME_CLEAN,
+	  OUTCOME_CLEAN },
 	/* The reboot system call may fail after it has logged its line. */
 	{ { REBOOTED, .ending = ENDING_REQUESTS_RESET }, OUTCOME_CLEAN, OUTCOME_CLEAN },
 	{ { REBOOTED, .ending = ENDING_STOPS }, OUTCOME_UNCLEAR, OUTCOME_UNCLEAR },
@@ -58,6 +66,9 @@ static const struct {
 	/* The reset may have dropped that line from the caches. */
 	{ { BOOTED }, OUTCOME_UNCLEAR, OUTCOME_UNCLEAR },
 	{ { BOOTED, .keeps_newest_stores = true }, OUTCOME_CRASHED, OUTCOME_CRASHED },
+	{ { BOOTED, .keeps_newest_stores = true, .ending = ENDING_MAY_FOLLOW_REQUEST },
+	  OUTCOME_UNCLEAR,
+	  OUTCOME_UNCLEAR },
 	{ { BOOTED, .amd_reset_status = AMD_BUTTON }, OUTCOME_CRASHED, OUTCOME_CRASHED },
 	/* SysRq-B leaves interrupts on, and one may come before the int3. */
 	{ { RESTARTED, .ending = ENDING_AFTER_LIDT }, OUTCOME_CRASHED, OUTCOME_CLEAN },

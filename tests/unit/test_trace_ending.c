@@ -179,20 +179,36 @@ TEST(any_delay_of_linux_may_wait_for_a_reset_unless_a_reboot_would_have_shown)
 		struct span code;
 		unsigned from;
 		struct branch last;
-		enum trace_ending otherwise;
+		enum trace_ending in_doubt, otherwise;
 	} rows[] = {
-		{ BYTES("\xf3\x90\xeb\xfc"), 2, { 0 }, ENDING_IDLES }, /* pause; jmp */
+		{ BYTES("\xf3\x90\xeb\xfc"),
+		  2,
+		  { 0 },
+		  ENDING_MAY_REQUEST_RESET,
+		  ENDING_IDLES }, /* pause; jmp */
+		/* monitorx; mwaitx; jmp */
 		{ BYTES("\x0f\x01\xfa\x0f\x01\xfb\xeb\xf8"),
 		  6,
 		  { 0 },
-		  ENDING_IDLES }, /* monitorx; mwaitx; jmp */
+		  ENDING_MAY_REQUEST_RESET,
+		  ENDING_IDLES },
 		/* rdtscp; cmp (%rdi), %eax; jb */
-		{ BYTES("\x0f\x01\xf9\x3b\x07\x72\xf9"), 5, { 0 }, ENDING_IDLES },
-		/* rdtsc; jb; jmp 1f; 1: mov (%rdi), %eax */
+		{ BYTES("\x0f\x01\xf9\x3b\x07\x72\xf9"),
+		  5,
+		  { 0 },
+		  ENDING_MAY_FOLLOW_REQUEST,
+		  ENDING_IDLES },
+		/* rdtsc; jb; jmp 1f; and then 1: mov (%rdi), %eax, or 1: int3 */
 		{ BYTES("\x0f\x31\x72\xfc\xeb\x00\x8b\x07"),
 		  2,
 		  { .from = CODE + 4, .to = CODE + 6 },
+		  ENDING_MAY_FOLLOW_REQUEST,
 		  ENDING_STOPS },
+		{ BYTES("\x0f\x31\x72\xfc\xeb\x00\xcc"),
+		  2,
+		  { .from = CODE + 4, .to = CODE + 6 },
+		  ENDING_MAY_FOLLOW_REQUEST,
+		  ENDING_MAY_FOLLOW_REQUEST },
 	};
 
 	for (size_t i = 0; i < COUNT_OF(rows); i++) {
@@ -203,8 +219,7 @@ TEST(any_delay_of_linux_may_wait_for_a_reset_unless_a_reboot_would_have_shown)
 
 		if (rows[i].last.from)
 			list.branches[list.count++] = rows[i].last;
-		assert_int_equal(trace_ending_of(&list, &space, of_linux),
-				 ENDING_MAY_FOLLOW_REQUEST);
+		assert_int_equal(trace_ending_of(&list, &space, of_linux), rows[i].in_doubt);
 		assert_int_equal(trace_ending_of(&list, &space,
 						 (struct reset_ways){ .is_linux_or_xen = true }),
 				 rows[i].otherwise);

@@ -38,6 +38,16 @@ def test_a_fault_in_code_that_no_request_leads_to_is_a_crash(tmp_path, build):
 def test_each_way_to_ask_starts_the_loader_again(tmp_path, way):
     run = vm.crash(tmp_path, "crash_reboot", f"options {way}", **SLOW)
     assert started(run) == ["loader"] * 2 and names_of(run) == ["000001-unclear.lbr"]
+    assert lbrdump.report(run.captures[0])["verdict"]["kind"] == "reboot"
+
+
+@pytest.mark.parametrize("cpu", ["skylake", "zen2", "zen4"])
+def test_linuxs_last_resort_is_no_crash(tmp_path, cpu):
+    """Linux gives port 0xCF9 only 50 microseconds, and then triple-faults."""
+    script = "echo pci >/sys/kernel/reboot/type; echo warm >/sys/kernel/reboot/mode; reboot -f"
+    run = linux_through_grub(tmp_path, "6.1", {1: script}, cpu=cpu, **SLOW)
+    assert run.resets[0].cause == "triple-fault"
+    assert started(run) == ["loader"] * 2 and not run.captures
 
 
 @pytest.mark.parametrize("delay", WHILE_LINUX_WAITS)

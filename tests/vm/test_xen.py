@@ -217,11 +217,12 @@ def test_a_later_boot_is_not_charged_with_the_panic(tmp_path):
     assert [capture.name for capture in run.captures] == ["000001.lbr", "000002-unclear.lbr"]
 
 
-def test_a_restart_is_no_panic(tmp_path):
+@pytest.mark.parametrize("board", [{}, {"reset_delay": 0.2}], ids=["prompt", "slow"])
+def test_a_restart_is_no_panic(tmp_path, board):
     """xor %edi, %edi; jmp machine_restart"""
     distance = address_of("efi", "machine_restart") - address_of("efi", LATE.function) - 7
     code = bytes.fromhex("31ffe9") + struct.pack("<i", distance)
-    run = boot(tmp_path, "efi", Bug(LATE.function, code, 0, 0))
+    run = boot(tmp_path, "efi", Bug(LATE.function, code, 0, 0), **board)
     assert run.resets[0].cause == "request" and "Panic on CPU" not in run.serial
     answer = lbrdump.report(run.captures[0], "--root", tmp_path)
     assert (answer["capture"]["outcome"], answer["verdict"]["kind"]) == ("unclear", "reboot")
