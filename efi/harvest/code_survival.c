@@ -195,8 +195,7 @@ static bool is_page_lost(const struct record_fits *fits, uint64_t address, bool 
 	       (!support && needs_proof && !belongs_with_matching_page(fits, address));
 }
 
-/* Reset code lies among the kernel's other code, or below 1 MiB where it can leave protected mode.
- */
+/* Reset code lies among the kernel's other code, or below 1 MiB so as to enter real mode. */
 static bool is_wild(const struct virtual_memory *space, struct branch branch)
 {
 	uint64_t source, target;
@@ -216,10 +215,11 @@ static bool is_final_code_lost(const struct record_fits *fits)
 	uint32_t newest = fits->list->count - 1;
 	struct branch branch = fits->list->branches[newest];
 	enum record_fit fit = fits->of[newest];
+	bool needs_proof = fits->wants_proof && fit != FIT_EXCEPTION &&
+			   (fit == FIT_EXACT || !is_wild(fits->space, branch));
 
 	return is_page_lost(fits, branch.to,
-			    fits->wants_proof && fit != FIT_EXCEPTION &&
-				    (fit == FIT_EXACT || !is_wild(fits->space, branch)) &&
+			    needs_proof &&
 				    !read_block(fits->space, branch.to, NOT_KNOWN).has_rare_opcode);
 }
 

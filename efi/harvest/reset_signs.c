@@ -107,8 +107,7 @@ static bool is_number_in_table(const struct virtual_memory *space, uint64_t addr
 	       (after == 0 || after >= 0xfe);
 }
 
-/* 0xfe is also the mask that lets only the timer's interrupt through, and a vector that a stub
- * pushes. */
+/* 0xfe is also the PIC's mask for the timer alone, and a vector that an interrupt's stub pushes. */
 static bool has_other_use(const struct virtual_memory *space, uint64_t address,
 			  struct instruction load)
 {
@@ -119,8 +118,7 @@ static bool has_other_use(const struct virtual_memory *space, uint64_t address,
 	       (load.is_push && next.kind == INSTRUCTION_DIRECT && !next.is_call);
 }
 
-/* The command may pass through functions or a port object's method. As -2 it is mostly an error
- * code. */
+/* The command may be the argument of a function or a method. As -2 it is mostly an error code. */
 static bool leads_to_keyboard(const struct virtual_memory *space, uint64_t address,
 			      struct instruction load, const struct code_reach *reach)
 {
@@ -144,8 +142,7 @@ bool starts_request(const struct virtual_memory *space, uint64_t address)
 	if (!is_instruction_start(space, address) || is_number_in_table(space, address, first))
 		return false;
 	code_reach_add(&reach, space, address);
-	/* 0x92 is also the type of a data segment, so the write must be here or in the first
-	 * callee. */
+	/* 0x92 is also the type of a data segment, so the write must come by the first callee. */
 	return first.operand == FAST_RESET_PORT ? reach.writes_port && reach.first_write <= 1
 						: leads_to_keyboard(space, address, first, &reach);
 }

@@ -105,69 +105,69 @@ static enum trace_ending ending(void)
 	return ending_with(OTHER_CPUS_RULED_OUT);
 }
 
+static const struct {
+	struct span code;
+	bool may_lead_there;
+} other_code[] = {
+	{ BYTES(""), false },
+	{ BYTES(ASK_BY_CF9 HALT), false },
+	{ BYTES(ASK_BY_CF9 "\xe9\xf4\xee\xff\xff"), true },          /* jmp WALK */
+	{ BYTES(ASK_BY_CF9 "\x0f\x84\xf3\xee\xff\xff" HALT), true }, /* jz WALK */
+	{ BYTES(ASK_BY_CF9 "\xc3"), true },                          /* to any caller */
+	{ BYTES(ASK_BY_CF9 "\xff\xd0" HALT), true },                 /* call *%rax */
+	/* A call of a function that returns, and of one that does not. */
+	{ BYTES(ASK_BY_CF9 "\xe8\x03\0\0\0" HALT "\xc3"), false },
+	{ BYTES(ASK_BY_CF9 "\xe8\x01\0\0\0\xc3\xc3"), true },
+	{ BYTES(ASK_BY_CF9 "\xe8\x01\0\0\0\xc3" HALT), false },
+	{ BYTES(ASK_BY_CF9 "\xe8\xfb\xff\xff\xff"), true }, /* a recursion without end */
+	/* The port as an argument: in a register, pushed, and stored on the stack. */
+	{ BYTES("\xbf\xf9\x0c\0\0\xc3"), true },
+	{ BYTES("\x68\xf9\x0c\0\0\xc3"), true },
+	{ BYTES("\x66\xc7\x44\x24\x08\xf9\x0c\xc3"), true },
+	/* mov $-2, %eax; and then out %al, $0x64, or nothing, or out %al, $0x21 */
+	{ BYTES("\xb8\xfe\xff\xff\xff\xe6\x64\xc3"), true },
+	{ BYTES("\xb8\xfe\xff\xff\xff\xc3"), false },
+	{ BYTES("\xb8\xfe\xff\xff\xff\xe6\x21\xc3"), false },
+	/* mov $0xfe, %esi; and then a call of outb(), with or without the PIC's port, or of
+	   a method */
+	{ BYTES("\xbe\xfe\0\0\0\xe8\x01\0\0\0\xc3\xee\xc3"), true },
+	{ BYTES("\xbf\x21\0\0\0\xbe\xfe\0\0\0\xe8\x01\0\0\0\xc3\xee\xc3"), false },
+	{ BYTES("\xbe\xfe\0\0\0\xff\xd0"), true },
+	/* movzwl %si, %edi, whose tail reads as mov $0xfe, %bh */
+	{ BYTES("\x0f\xb7\xfe\xee\xc3"), false },
+	{ BYTES("\x68\xfe\0\0\0\xeb\0\xff\xd0"), false }, /* the stub of vector 254 */
+	{ BYTES("\xb3\xfe\xff\xe0"), false },             /* an offset in a jump table */
+	{ BYTES("\xbb\xfe\xff\xff\xff\xee\xc3"), false }, /* an error code, and a message */
+	/* out %al, $0x92; that port as outb()'s argument; and the number as another's */
+	{ BYTES("\xe6\x92\xc3"), true },
+	{ BYTES("\xbf\x92\0\0\0\xe8\x01\0\0\0\xc3\xee\xc3"), true },
+	{ BYTES("\xbf\x92\0\0\0\xe8\x02\0\0\0\xee\xc3\xc3"), false },
+	/* In 32-bit code, mov 0x100000, %eax comes before a jump, and before a request. */
+	{ BYTES(ASK_BY_CF9 "\xa1\0\0\x10\0\xe9\xef\xee\xff\xff" HALT), true },
+	{ BYTES("\xa1\0\0\x10\0" ASK_BY_CF9 "\xc3"), true },
+	/* An interrupt gate, with and without a request. */
+	{ BYTES(GATE ASK_BY_CF9 HALT), true },
+	{ BYTES(GATE), false },
+	/* cmpb $'F', (%rax); jne; cmpb $'A', 1(%rax); and so on */
+	{ BYTES("\x80\x38"
+		"F\x75\x40\x80\x78\x01"
+		"A\x75\x40\x80\x78\x02"
+		"C\x75\x40\x80\x78\x03"
+		"P\x74\x40"),
+	  true },
+	{ BYTES("\x64\0\xfe"), true },
+	{ BYTES("FACP"), true },
+	{ BYTES("\xf9\x0c\x0e"), true },
+};
+
 TEST(a_loop_is_unclear_only_if_a_request_for_the_reset_can_lead_to_it)
 {
-	static const struct {
-		struct span code;
-		bool may_lead_there;
-	} rows[] = {
-		{ BYTES(""), false },
-		{ BYTES(ASK_BY_CF9 HALT), false },
-		{ BYTES(ASK_BY_CF9 "\xe9\xf4\xee\xff\xff"), true },          /* jmp WALK */
-		{ BYTES(ASK_BY_CF9 "\x0f\x84\xf3\xee\xff\xff" HALT), true }, /* jz WALK */
-		{ BYTES(ASK_BY_CF9 "\xc3"), true },                          /* to any caller */
-		{ BYTES(ASK_BY_CF9 "\xff\xd0" HALT), true },                 /* call *%rax */
-		/* A call of a function that returns, and of one that does not. */
-		{ BYTES(ASK_BY_CF9 "\xe8\x03\0\0\0" HALT "\xc3"), false },
-		{ BYTES(ASK_BY_CF9 "\xe8\x01\0\0\0\xc3\xc3"), true },
-		{ BYTES(ASK_BY_CF9 "\xe8\x01\0\0\0\xc3" HALT), false },
-		{ BYTES(ASK_BY_CF9 "\xe8\xfb\xff\xff\xff"), true }, /* a recursion without end */
-		/* The port as an argument: in a register, pushed, and stored on the stack. */
-		{ BYTES("\xbf\xf9\x0c\0\0\xc3"), true },
-		{ BYTES("\x68\xf9\x0c\0\0\xc3"), true },
-		{ BYTES("\x66\xc7\x44\x24\x08\xf9\x0c\xc3"), true },
-		/* mov $-2, %eax; and then out %al, $0x64, or nothing, or out %al, $0x21 */
-		{ BYTES("\xb8\xfe\xff\xff\xff\xe6\x64\xc3"), true },
-		{ BYTES("\xb8\xfe\xff\xff\xff\xc3"), false },
-		{ BYTES("\xb8\xfe\xff\xff\xff\xe6\x21\xc3"), false },
-		/* mov $0xfe, %esi; and then a call of outb(), with or without the PIC's port, or of
-		   a method */
-		{ BYTES("\xbe\xfe\0\0\0\xe8\x01\0\0\0\xc3\xee\xc3"), true },
-		{ BYTES("\xbf\x21\0\0\0\xbe\xfe\0\0\0\xe8\x01\0\0\0\xc3\xee\xc3"), false },
-		{ BYTES("\xbe\xfe\0\0\0\xff\xd0"), true },
-		/* movzwl %si, %edi, whose tail reads as mov $0xfe, %bh */
-		{ BYTES("\x0f\xb7\xfe\xee\xc3"), false },
-		{ BYTES("\x68\xfe\0\0\0\xeb\0\xff\xd0"), false }, /* the stub of vector 254 */
-		{ BYTES("\xb3\xfe\xff\xe0"), false },             /* an offset in a jump table */
-		{ BYTES("\xbb\xfe\xff\xff\xff\xee\xc3"), false }, /* an error code, and a message */
-		/* out %al, $0x92; that port as outb()'s argument; and the number as another's */
-		{ BYTES("\xe6\x92\xc3"), true },
-		{ BYTES("\xbf\x92\0\0\0\xe8\x01\0\0\0\xc3\xee\xc3"), true },
-		{ BYTES("\xbf\x92\0\0\0\xe8\x02\0\0\0\xee\xc3\xc3"), false },
-		/* In 32-bit code, mov 0x100000, %eax comes before a jump, and before a request. */
-		{ BYTES(ASK_BY_CF9 "\xa1\0\0\x10\0\xe9\xef\xee\xff\xff" HALT), true },
-		{ BYTES("\xa1\0\0\x10\0" ASK_BY_CF9 "\xc3"), true },
-		/* An interrupt gate, with and without a request. */
-		{ BYTES(GATE ASK_BY_CF9 HALT), true },
-		{ BYTES(GATE), false },
-		/* cmpb $'F', (%rax); jne; cmpb $'A', 1(%rax); and so on */
-		{ BYTES("\x80\x38"
-			"F\x75\x40\x80\x78\x01"
-			"A\x75\x40\x80\x78\x02"
-			"C\x75\x40\x80\x78\x03"
-			"P\x74\x40"),
-		  true },
-		{ BYTES("\x64\0\xfe"), true },
-		{ BYTES("FACP"), true },
-		{ BYTES("\xf9\x0c\x0e"), true },
-	};
-
-	for (size_t i = 0; i < COUNT_OF(rows); i++) {
+	for (size_t i = 0; i < COUNT_OF(other_code); i++) {
 		boot();
 		memset(machine.ram + PAGE, 0x90, OTHER_CODE % PAGE);
-		put(OTHER_CODE, rows[i].code);
-		assert_int_equal(ending(),
-				 rows[i].may_lead_there ? ENDING_MAY_FOLLOW_REQUEST : ENDING_WAITS);
+		put(OTHER_CODE, other_code[i].code);
+		assert_int_equal(ending(), other_code[i].may_lead_there ? ENDING_MAY_FOLLOW_REQUEST
+									: ENDING_WAITS);
 	}
 }
 
