@@ -68,6 +68,18 @@ static enum other_cpus other_cpus_of(const struct shim *shim, const struct virtu
 		       : OTHER_CPUS_BY_IMAGE;
 }
 
+static enum reboot_evidence reboot_evidence_of(const struct last_boot *last,
+					       const struct linux_log *log)
+{
+	struct record_linux notes;
+	bool has_lbrhook = capture_find_head(last->journal, RECORD_LINUX, &notes, sizeof(notes));
+
+	if (log->has_restart)
+		return REBOOT_LOGGED;
+	return log->has_halt || (has_lbrhook && !last->is_marked) ? REBOOT_RULED_OUT
+								  : REBOOT_IN_DOUBT;
+}
+
 struct reset_evidence reset_evidence_gather(const struct shim *shim, const struct last_boot *last,
 					    struct ram_reader ram, struct linux_log log)
 {
@@ -84,16 +96,13 @@ struct reset_evidence reset_evidence_gather(const struct shim *shim, const struc
 	enum xen_remains xen = xen_find(&shim->map);
 	/* Xen's machine_restart() moves to the boot CPU first. */
 	bool ends_on_boot_cpu = xen != XEN_ABSENT || log.ends_on_boot_cpu;
-	struct record_linux notes;
-	bool has_lbrhook = capture_find_head(last->journal, RECORD_LINUX, &notes, sizeof(notes));
 
 	evidence.is_other_kernel = last->boot.loader_kind != LOADER_LINUX &&
 				   !last->left_new_kernel && !kernel->place.range_size;
 	struct ending_context context = {
 		.ways = { .has_register_in_memory = has_reset_register_in_memory(),
 			  .is_linux_or_xen = !evidence.is_other_kernel || xen != XEN_ABSENT,
-			  .reboot_is_in_doubt = !log.has_restart && !log.has_halt &&
-						(last->is_marked || !has_lbrhook) },
+			  .reboot = reboot_evidence_of(last, &log) },
 		.reset_system = (uintptr_t)RT->ResetSystem,
 		.other_cpus = other_cpus_of(shim, &space, ends_on_boot_cpu),
 	};

@@ -23,10 +23,12 @@ static void conclude_on_request(struct finding *finding)
 	strings_free(&finding->alternatives);
 	strings_format(&finding->alternatives,
 		       "the kernel had panicked, and asked for the reset after that");
+	strings_format(&finding->alternatives,
+		       "the shim mistook another write for a request, and it hung there");
 	conclude(finding, VERDICT_REBOOT,
-		 "probably rebooted on purpose: the shim found a request for the reset, which came "
-		 "at %s",
-		 name_of(finding, finding->replay.window.start));
+		 "probably rebooted on purpose: the shim found a request for the reset, and the "
+		 "CPU then waited at %s",
+		 name_of(finding, finding->wait_place));
 }
 
 static void doubt_crash(struct finding *finding)
@@ -34,12 +36,11 @@ static void doubt_crash(struct finding *finding)
 	if (finding->kind == VERDICT_FAULT_IN_WINDOW && finding->suspects.count)
 		conclude(finding, VERDICT_FAULT_IN_WINDOW,
 			 "stopped near %s. Whether it faulted there is not known, because a reboot "
-			 "that left no record would have stopped it in the same way",
+			 "would have stopped it in the same way",
 			 name_of(finding, finding->suspects.items[0].info.address));
 	else
 		finding->summary = strings_format(
-			&finding->strings, "%s. A reboot that left no record would look the same",
-			finding->summary);
+			&finding->strings, "%s. A reboot would look the same", finding->summary);
 	FOR_EACH(cause, finding->causes)
 		cause->summary =
 			strings_format(&finding->strings, "If it crashed: %s", cause->summary);
@@ -56,9 +57,9 @@ void weigh_unclear_reset(struct finding *chosen, const struct crash *crash)
 						      "the reset, and ran on until it came");
 	if (!rests_on_place_alone(chosen))
 		return;
-	if (reason == REASON_RESET_REQUESTED)
+	if (reason == REASON_RESET_REQUESTED && chosen->kind <= VERDICT_HANG_OR_FAULT)
 		conclude_on_request(chosen);
-	else if (reason == REASON_REQUEST_UNSEEN || reason == REASON_MAY_FOLLOW_REQUEST ||
-		 reason == REASON_SHUTDOWN_UNFINISHED)
+	else if (reason == REASON_RESET_REQUESTED || reason == REASON_REQUEST_UNSEEN ||
+		 reason == REASON_MAY_FOLLOW_REQUEST || reason == REASON_SHUTDOWN_UNFINISHED)
 		doubt_crash(chosen);
 }

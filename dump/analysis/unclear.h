@@ -3,6 +3,5 @@
 
 #include "dump/analysis/verdict.h"
 
-/* Withdraws a verdict that rests only on where the CPU stopped, since a reboot stops it anywhere.
- */
+/* Doubts a verdict that rests only on where the CPU stopped, as a reboot stops it anywhere. */
 void weigh_unclear_reset(struct finding *chosen, const struct crash *crash);

@@ -12,15 +12,13 @@ struct own_kernel {
 	const struct virtual_memory *space;
 	struct record_image image;
 	bool has_known_bounds;
-	bool lies_in_free_ram; /* so that what this boot has allocated around it is the firmware's
-				*/
+	bool lies_in_free_ram; /* so allocated pages around it are the firmware's */
 };
 
 /* `code` is a physical address in it. */
 struct own_kernel own_kernel_at(const struct virtual_memory *space, uint64_t code);
 
-/* Steps through the programs that the firmware loaded after the shim. `reader` reads the journal.
- */
+/* Steps through the journal to the next program that the firmware loaded after the shim. */
 MUST_CHECK bool own_kernel_next_program(const struct virtual_memory *space,
 					struct capture_reader *reader, struct own_kernel *program);
 
@@ -29,8 +27,7 @@ bool own_kernel_is_damaged(const struct own_kernel *kernel);
 
 bool own_kernel_may_have_code_at(const struct own_kernel *kernel, uint64_t physical);
 
-/* Whether the word starts a present interrupt or trap gate. A 64-bit gate starts like a 32-bit one.
- */
+/* A present interrupt or trap gate. A 64-bit gate starts like a 32-bit one. */
 static inline bool may_be_idt_gate(uint64_t word)
 {
 	unsigned attributes = word >> 40 & (SEGMENT_PRESENT | SEGMENT_TYPE);

@@ -13,10 +13,10 @@ static bool log_ends_abruptly(const struct linux_log *log)
 	return log->state == LOG_END_INTACT && !log->has_restart && !log->has_halt;
 }
 
-static bool trace_fits_reboot(const struct reset_evidence *evidence)
+static bool may_follow_request(const struct reset_evidence *evidence)
 {
-	return evidence->ending == ENDING_REQUESTS_RESET ||
-	       evidence->ending == ENDING_MAY_FOLLOW_REQUEST;
+	return evidence->ending == ENDING_MAY_FOLLOW_REQUEST ||
+	       evidence->ending == ENDING_LAST_RESORT;
 }
 
 /*
@@ -28,14 +28,15 @@ static bool reboot_is_ruled_out(const struct reset_evidence *evidence)
 {
 	return (evidence->amd_reset_status & AMD_RESET_FAILURES) ||
 	       (log_ends_abruptly(&evidence->log) &&
-		((evidence->keeps_newest_stores && !trace_fits_reboot(evidence)) ||
+		((evidence->keeps_newest_stores && !may_follow_request(evidence)) ||
 		 !evidence->log.is_past_early_boot));
 }
 
 bool reset_may_have_dropped_stores(const struct reset_evidence *evidence)
 {
-	return trace_fits_reboot(evidence) && log_ends_abruptly(&evidence->log) &&
-	       !evidence->log.has_panic;
+	return (evidence->ending == ENDING_REQUESTS_RESET ||
+		(may_follow_request(evidence) && !reboot_is_ruled_out(evidence))) &&
+	       log_ends_abruptly(&evidence->log) && !evidence->log.has_panic;
 }
 
 static bool was_requested(const struct reset_evidence *evidence)
@@ -115,7 +116,7 @@ static void weigh_watched_request(struct last_boot *last, const struct reset_evi
 static bool fell_back_to_triple_fault(const struct reset_evidence *evidence)
 {
 	return evidence->log.has_restart && !evidence->log.restarts_by_triple_fault &&
-	       (evidence->ending == ENDING_MAY_FOLLOW_REQUEST ||
+	       (evidence->ending == ENDING_LAST_RESORT ||
 		(evidence->ending == ENDING_BREAKPOINT &&
 		 (evidence->amd_reset_status & AMD_RESET_REQUESTS)));
 }
@@ -123,8 +124,9 @@ static bool fell_back_to_triple_fault(const struct reset_evidence *evidence)
 /* The kernel had begun to shut down, and was not seen to ask for the reset. */
 static void weigh_shutdown(struct last_boot *last, const struct reset_evidence *evidence)
 {
-	bool traps_on_purpose = (evidence->ending == ENDING_BREAKPOINT && last->is_marked) ||
-				fell_back_to_triple_fault(evidence);
+	bool traps =
+		evidence->ending == ENDING_BREAKPOINT || evidence->ending == ENDING_LAST_RESORT;
+	bool traps_on_purpose = (traps && last->is_marked) || fell_back_to_triple_fault(evidence);
 
 	if (evidence->ending == ENDING_STOPS || evidence->ending == ENDING_AFTER_LIDT)
 		return;
@@ -151,7 +153,7 @@ static void weigh_silence(struct last_boot *last, const struct reset_evidence *e
 					   : REASON_CODE_LOST);
 	else if (evidence->ending == ENDING_MAY_REQUEST_RESET)
 		call_unclear(last, REASON_REQUEST_UNSEEN);
-	else if (evidence->ending == ENDING_MAY_FOLLOW_REQUEST)
+	else if (may_follow_request(evidence))
 		call_unclear(last, REASON_MAY_FOLLOW_REQUEST);
 }
 

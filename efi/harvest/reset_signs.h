@@ -1,5 +1,4 @@
-/* Recognises the instructions and the data by which a kernel's image shows that it can ask for a
- * reset. */
+/* Recognises the instructions and the data with which a kernel asks for a reset. */
 #pragma once
 
 #include "boot/x86/reset_ports.h"

@@ -8,6 +8,8 @@
 #define BRANCHES_AFTER_WRITE 2
 /* The most branches that returning from an lidt takes, including return thunks. */
 #define BRANCHES_AFTER_LIDT 12
+/* The most branches from one call of udelay() to the next, including return thunks. */
+#define BRANCHES_BETWEEN_DELAYS 16
 #define LOOP_ROUNDS 3
 #define BYTES_BEFORE_LOOP 32
 
@@ -164,9 +166,11 @@ static bool ends_after_byte_store(const struct branch_list *list,
 }
 
 /* After a request, Linux and Xen only call udelay(), which pushes the request out of the trace. */
-static bool has_timed_delay(const struct branch_list *list, const struct virtual_memory *space)
+static bool has_timed_delay(const struct branch_list *list, const struct virtual_memory *space,
+			    uint32_t most_age)
 {
-	for (uint32_t i = 0; i < list->count; i++)
+	for (uint32_t i = list->count - (uint32_t)min_u64(list->count, most_age); i < list->count;
+	     i++)
 		if (times_taken(list, i) >= LOOP_ROUNDS && block_after(list, i, space).reads_tsc)
 			return true;
 	return false;
@@ -175,16 +179,16 @@ static bool has_timed_delay(const struct branch_list *list, const struct virtual
 /* If the reset is later than their delay, they triple-fault on purpose. */
 static enum trace_ending allow_for_udelay(const struct branch_list *list,
 					  const struct virtual_memory *space,
-					  enum trace_ending ending, bool reboot_is_in_doubt)
+					  enum trace_ending ending, enum reboot_evidence reboot)
 {
 	uint32_t newest = list->count - 1;
 
-	if (ending == ENDING_BREAKPOINT)
-		return has_timed_delay(list, space) ? ENDING_MAY_FOLLOW_REQUEST : ending;
-	if (!reboot_is_in_doubt || ending == ENDING_UNKNOWN || ending > ENDING_STOPS ||
+	if (ending >= ENDING_AFTER_LIDT && reboot != REBOOT_RULED_OUT)
+		return has_timed_delay(list, space, list->count) ? ENDING_LAST_RESORT : ending;
+	if (reboot != REBOOT_IN_DOUBT || ending == ENDING_UNKNOWN || ending > ENDING_STOPS ||
 	    stops_at_system_instruction(block_after(list, newest, space)))
 		return ending;
-	if (has_timed_delay(list, space))
+	if (has_timed_delay(list, space, BRANCHES_BETWEEN_DELAYS))
 		return ENDING_MAY_FOLLOW_REQUEST;
 	/* Without a TSC the delay only counts, and AMD's single record shows too little of it. */
 	return ending == ENDING_IDLES &&
@@ -196,7 +200,7 @@ static enum trace_ending allow_for_udelay(const struct branch_list *list,
 enum trace_ending trace_ending_of(const struct branch_list *list,
 				  const struct virtual_memory *space, struct reset_ways ways)
 {
-	enum trace_ending ending = ending_by_ports(list, space, ways.reboot_is_in_doubt);
+	enum trace_ending ending = ending_by_ports(list, space, ways.reboot == REBOOT_IN_DOUBT);
 
 	if (ways.has_register_in_memory &&
 	    (ending == ENDING_WAITS ||
@@ -204,8 +208,7 @@ enum trace_ending trace_ending_of(const struct branch_list *list,
 		return ENDING_MAY_REQUEST_RESET;
 	if (ending == ENDING_WAITS && only_waits(list, space))
 		ending = ENDING_IDLES;
-	return ways.is_linux_or_xen ? allow_for_udelay(list, space, ending, ways.reboot_is_in_doubt)
-				    : ending;
+	return ways.is_linux_or_xen ? allow_for_udelay(list, space, ending, ways.reboot) : ending;
 }
 
 /* One exception again and again, with no iret or other indirect branch between them. */

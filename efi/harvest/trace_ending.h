@@ -12,15 +12,23 @@ enum trace_ending {
 	ENDING_MAY_REQUEST_RESET,  /* in a way that no trace would show */
 	ENDING_MAY_FOLLOW_REQUEST, /* which has left the trace since */
 	ENDING_REQUESTS_RESET,
-	ENDING_AFTER_LIDT, /* it stops just after loading an IDT, by a trap or by an interrupt */
-	ENDING_BREAKPOINT, /* an int3, which is how a kernel triple-faults on purpose */
+	ENDING_LAST_RESORT, /* one of the next two just after a delay, as if a reset was late */
+	ENDING_AFTER_LIDT,  /* it stops just after loading an IDT, by a trap or by an interrupt */
+	ENDING_BREAKPOINT,  /* an int3, which is how a kernel triple-faults on purpose */
+};
+
+/* What is known of a reboot without the trace. */
+enum reboot_evidence {
+	REBOOT_RULED_OUT, /* Linux logged a halt, or lbrhook.ko would have left a mark */
+	REBOOT_IN_DOUBT,
+	REBOOT_LOGGED,
 };
 
 /* What is known of the last boot's ways to reset the machine, beside the usual ports. */
 struct reset_ways {
 	bool has_register_in_memory; /* the FADT's reset register is no I/O port */
 	bool is_linux_or_xen;
-	bool reboot_is_in_doubt; /* neither Linux's log nor lbrhook.ko tells whether it was */
+	enum reboot_evidence reboot;
 };
 
 enum trace_ending trace_ending_of(const struct branch_list *list,

@@ -96,7 +96,7 @@ static enum trace_ending ending_with(enum other_cpus other_cpus)
 					.free_ram = { read_free_ram, machine.ram } };
 
 	last.journal = capture_written(&machine.journal);
-	return last_boot_ending(&space, (struct ending_context){ .ways.reboot_is_in_doubt = true,
+	return last_boot_ending(&space, (struct ending_context){ .ways.reboot = REBOOT_IN_DOUBT,
 								 .other_cpus = other_cpus });
 }
 
@@ -128,8 +128,7 @@ static const struct {
 	{ BYTES("\xb8\xfe\xff\xff\xff\xe6\x64\xc3"), true },
 	{ BYTES("\xb8\xfe\xff\xff\xff\xc3"), false },
 	{ BYTES("\xb8\xfe\xff\xff\xff\xe6\x21\xc3"), false },
-	/* mov $0xfe, %esi; and then a call of outb(), with or without the PIC's port, or of
-	   a method */
+	/* mov $0xfe, %esi; for outb(), for outb() with the PIC's port, and for a method */
 	{ BYTES("\xbe\xfe\0\0\0\xe8\x01\0\0\0\xc3\xee\xc3"), true },
 	{ BYTES("\xbf\x21\0\0\0\xbe\xfe\0\0\0\xe8\x01\0\0\0\xc3\xee\xc3"), false },
 	{ BYTES("\xbe\xfe\0\0\0\xff\xd0"), true },

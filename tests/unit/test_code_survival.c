@@ -29,7 +29,7 @@ static enum trace_ending ending_of(const struct branch_list *list)
 					.ram = { read_ram, ram },
 					.free_ram = { read_free_ram, ram } };
 
-	return trace_ending_search(list, &space, (struct reset_ways){ .reboot_is_in_doubt = true });
+	return trace_ending_search(list, &space, (struct reset_ways){ .reboot = REBOOT_IN_DOUBT });
 }
 
 static void put(uint64_t address, struct span code)
@@ -111,8 +111,7 @@ TEST(bytes_that_overwrite_a_reboots_code_make_it_no_crash)
 		{ reboot_through_outb(), CODE, sizeof(ram), 0 },
 		{ reboot_through_outb(), CALLER, PAGE, 0 },
 		{ reboot_through_outb(), CALLEE, PAGE, 0 },
-		/* Five two-byte opcodes in 65,536 are system instructions, and a block has several.
-		 */
+		/* Random bytes may start with a system instruction: five opcodes in 65,536. */
 		{ call_that_ends_the_trace(), CALLEE, PAGE, TRIALS / 1000 },
 	};
 
@@ -141,8 +140,7 @@ TEST(a_page_with_no_record_of_its_own_needs_other_proof)
 		/* A call of a function that the caller's page calls too. */
 		{ BYTES(LOAD "\xe8\xf7\x7f\0\0"), false, ENDING_STOPS },
 		{ BYTES(LOAD "\xe8\xf7\x7f\0\0"), true, ENDING_UNKNOWN },
-		/* A call of another function, and of the one in its own page that the caller calls.
-		 */
+		/* A call of another function, and of one in its own page. */
 		{ BYTES(LOAD "\xe8\xf7\x6f\0\0"), false, ENDING_UNKNOWN },
 		{ BYTES(LOAD "\xe8\xf7\xff\xff\xff"), false, ENDING_UNKNOWN },
 		{ BYTES("\x0f\x22\xd8"), false, ENDING_STOPS }, /* mov %rax, %cr3 */

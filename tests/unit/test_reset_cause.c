@@ -47,13 +47,17 @@ static const struct {
 	  OUTCOME_CRASHED,
 	  OUTCOME_CLEAN },
 	/* It triple-faulted because the reset was slow to come. */
-	{ { RESTARTED, .ending = ENDING_MAY_FOLLOW_REQUEST }, OUTCOME_CLEAN, OUTCOME_CLEAN },
-	{ { RESTARTED, .ending = ENDING_MAY_FOLLOW_REQUEST, .amd_reset_status = AMD_SHUTDOWN },
+	{ { RESTARTED, .ending = ENDING_LAST_RESORT }, OUTCOME_CLEAN, OUTCOME_CLEAN },
+	{ { RESTARTED, .ending = ENDING_LAST_RESORT, .amd_reset_status = AMD_SHUTDOWN },
 	  OUTCOME_CLEAN,
 	  OUTCOME_CLEAN },
 	{ { RESTARTED, .ending = ENDING_BREAKPOINT, .amd_reset_status = AMD_SHUTDOWN | AMD_CF9 },
 	  OUTCOME_CLEAN,
 	  OUTCOME_CLEAN },
+	{ { .ending = ENDING_LAST_RESORT }, OUTCOME_UNCLEAR, OUTCOME_UNCLEAR },
+	{ { .ending = ENDING_LAST_RESORT, .amd_reset_status = AMD_SHUTDOWN },
+	  OUTCOME_CRASHED,
+	  OUTCOME_UNCLEAR },
 	/* The reboot system call may fail after it has logged its line. */
 	{ { REBOOTED, .ending = ENDING_REQUESTS_RESET }, OUTCOME_CLEAN, OUTCOME_CLEAN },
 	{ { REBOOTED, .ending = ENDING_STOPS }, OUTCOME_UNCLEAR, OUTCOME_UNCLEAR },
@@ -100,6 +104,15 @@ TEST(each_kind_of_evidence_gives_its_outcome)
 	}
 }
 
+TEST(a_delay_speaks_against_the_board_only_if_it_may_be_a_reboots)
+{
+	struct reset_evidence evidence = { BOOTED, .ending = ENDING_MAY_FOLLOW_REQUEST };
+
+	assert_true(reset_may_have_dropped_stores(&evidence));
+	evidence.log.is_past_early_boot = false;
+	assert_false(reset_may_have_dropped_stores(&evidence));
+}
+
 TEST(only_short_boots_add_up_to_a_reset_loop)
 {
 	struct last_boot last = { .outcome = OUTCOME_UNCLEAR,
@@ -127,6 +140,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_kind_of_evidence_gives_its_outcome),
+		cmocka_unit_test(a_delay_speaks_against_the_board_only_if_it_may_be_a_reboots),
 		cmocka_unit_test(only_short_boots_add_up_to_a_reset_loop),
 		cmocka_unit_test(a_shutdown_that_did_not_finish_is_no_part_of_a_reset_loop),
 	};

@@ -18,8 +18,7 @@ TEST(only_an_lgdt_in_16_bit_code_is_a_kernels_startup_code)
 		{ BYTES("\x67\x66\x0f\x01\x15\x40\x70\0\0"), true },      /* addr32 lgdtl */
 		{ BYTES("\x0f\x01\x15\x40\x70\0\0\x0f\x22\xc0"), false }, /* 32-bit code */
 		{ BYTES("\x2e\x66\x0f\x01\x14"), true },                  /* lgdtl %cs:(%si) */
-		/* lgdt (%bx), and then a far jump: ljmp and ljmpl in 16-bit code, and in 32-bit
-		   code */
+		/* lgdt (%bx); and ljmp or ljmpl in 16-bit code, or ljmp in 32-bit code */
 		{ BYTES("\x0f\x01\x17\xea\x20\x70\x08\0"), true },
 		{ BYTES("\x0f\x01\x17\x66\xea\x20\x70\0\0\x08\0"), true },
 		{ BYTES("\x0f\x01\x17\xea\x20\0\x10\0\x08\0"), false },

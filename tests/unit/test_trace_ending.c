@@ -46,7 +46,7 @@ TEST(every_instruction_that_is_decoded_has_the_length_that_zydis_gives)
 
 static const struct reset_ways by_ports,
 	in_memory = { .has_register_in_memory = true },
-	of_linux = { .is_linux_or_xen = true, .reboot_is_in_doubt = true };
+	of_linux = { .is_linux_or_xen = true, .reboot = REBOOT_IN_DOUBT };
 
 static struct branch_list eight_times(struct branch branch)
 {
@@ -207,8 +207,14 @@ TEST(any_delay_of_linux_may_wait_for_a_reset_unless_a_reboot_would_have_shown)
 		{ BYTES("\x0f\x31\x72\xfc\xeb\x00\xcc"),
 		  2,
 		  { .from = CODE + 4, .to = CODE + 6 },
-		  ENDING_MAY_FOLLOW_REQUEST,
-		  ENDING_MAY_FOLLOW_REQUEST },
+		  ENDING_LAST_RESORT,
+		  ENDING_BREAKPOINT },
+		/* Xen has its lidt and int3 in one block. */
+		{ BYTES("\x0f\x31\x72\xfc\xeb\x00\x0f\x01\x1f\xcc"),
+		  2,
+		  { .from = CODE + 4, .to = CODE + 6 },
+		  ENDING_LAST_RESORT,
+		  ENDING_AFTER_LIDT },
 	};
 
 	for (size_t i = 0; i < COUNT_OF(rows); i++) {
@@ -224,6 +230,18 @@ TEST(any_delay_of_linux_may_wait_for_a_reset_unless_a_reboot_would_have_shown)
 						 (struct reset_ways){ .is_linux_or_xen = true }),
 				 rows[i].otherwise);
 	}
+}
+
+TEST(a_delay_that_ended_long_before_the_reset_is_no_wait_for_it)
+{
+	/* 1: rdtsc; jb 1b; 2: mov (%rax), %rax; jmp 2b */
+	struct span code = BYTES("\x0f\x31\x72\xfc\x48\x8b\x00\xeb\xfb");
+	struct virtual_memory space = { .ram = { read_code, &code } };
+	struct branch_list list = eight_times((struct branch){ .from = CODE + 2, .to = CODE });
+
+	while (list.count < 32)
+		list.branches[list.count++] = (struct branch){ .from = CODE + 7, .to = CODE + 4 };
+	assert_int_equal(trace_ending_of(&list, &space, of_linux), ENDING_WAITS);
 }
 
 TEST(faults_in_a_row_need_no_code_where_the_lbr_has_their_type)
@@ -319,6 +337,7 @@ int main(void)
 			a_store_may_be_a_request_only_where_the_reset_register_is_in_memory),
 		cmocka_unit_test(
 			any_delay_of_linux_may_wait_for_a_reset_unless_a_reboot_would_have_shown),
+		cmocka_unit_test(a_delay_that_ended_long_before_the_reset_is_no_wait_for_it),
 		cmocka_unit_test(faults_in_a_row_need_no_code_where_the_lbr_has_their_type),
 		cmocka_unit_test(what_a_healthy_cpu_does_too_shows_no_fault),
 		cmocka_unit_test(reset_system_is_recognised_at_any_virtual_address),

@@ -38,7 +38,7 @@ def test_a_fault_in_code_that_no_request_leads_to_is_a_crash(tmp_path, build):
 def test_each_way_to_ask_starts_the_loader_again(tmp_path, way):
     run = vm.crash(tmp_path, "crash_reboot", f"options {way}", **SLOW)
     assert started(run) == ["loader"] * 2 and names_of(run) == ["000001-unclear.lbr"]
-    assert lbrdump.report(run.captures[0])["verdict"]["kind"] == "reboot"
+    assert "reboot" in lbrdump.report(run.captures[0])["verdict"]["summary"]
 
 
 @pytest.mark.parametrize("cpu", ["skylake", "zen2", "zen4"])

@@ -60,12 +60,12 @@ def patched(program: Path, address: int, code: bytes) -> bytes:
 
 
 def boot(folder: Path, form: str, bug: Bug, config: str = "", after_a_crash: str = "halt",
-         **options: object) -> vm.Run:
+         command_line: str = OPTIONS, **options: object) -> vm.Run:
     victim = address_of(form, bug.function)
     if form == "efi":
         config += "loader /EFI/xen/xen.efi\nfallback /power_off.efi\ntimeout 0\n"
         files = {ON_THE_ESP[form]: patched(EFI, victim, bug.code), **vm.payload_files("power_off"),
-                 "EFI/xen/xen.cfg": f"[global]\ndefault=x\n[x]\noptions={OPTIONS}\n"
+                 "EFI/xen/xen.cfg": f"[global]\ndefault=x\n[x]\noptions={command_line}\n"
                                     "kernel=dom0\n".encode()}
     else:
         (folder / "xen").write_bytes(gzip.decompress(GZ.read_bytes()))
@@ -74,7 +74,7 @@ def boot(folder: Path, form: str, bug: Bug, config: str = "", after_a_crash: str
                  **{f"EFI/debian/x86_64-efi/{name}.mod": GRUB_MODULES / f"{name}.mod"
                     for name in ("multiboot2", "relocator", "acpi", "mmap")},
                  **chains.grub_files("set prefix=($root)/EFI/debian\ninsmod multiboot2\n"
-                                     f"multiboot2 /boot/xen.gz placeholder {OPTIONS}\n"
+                                     f"multiboot2 /boot/xen.gz placeholder {command_line}\n"
                                      "module2 /EFI/xen/dom0", after_a_crash),
                  **vm.payload_files("crash_reboot")}
     esp = vm.make_esp(folder / "esp", config, {**files, "EFI/xen/dom0": b"never started\n"})
@@ -217,12 +217,15 @@ def test_a_later_boot_is_not_charged_with_the_panic(tmp_path):
     assert [capture.name for capture in run.captures] == ["000001.lbr", "000002-unclear.lbr"]
 
 
-@pytest.mark.parametrize("board", [{}, {"reset_delay": 0.2}], ids=["prompt", "slow"])
-def test_a_restart_is_no_panic(tmp_path, board):
+@pytest.mark.parametrize("board, cause", [
+    ({}, "request"), ({"reset_delay": 0.2}, "request"),
+    ({"reset_delay": 2, "command_line": f"{OPTIONS} reboot=pci,warm"}, "triple-fault")],
+    ids=["prompt", "slow", "last-resort"])
+def test_a_restart_is_no_panic(tmp_path, board, cause):
     """xor %edi, %edi; jmp machine_restart"""
     distance = address_of("efi", "machine_restart") - address_of("efi", LATE.function) - 7
     code = bytes.fromhex("31ffe9") + struct.pack("<i", distance)
     run = boot(tmp_path, "efi", Bug(LATE.function, code, 0, 0), **board)
-    assert run.resets[0].cause == "request" and "Panic on CPU" not in run.serial
+    assert run.resets[0].cause == cause and "Panic on CPU" not in run.serial
     answer = lbrdump.report(run.captures[0], "--root", tmp_path)
     assert (answer["capture"]["outcome"], answer["verdict"]["kind"]) == ("unclear", "reboot")
