@@ -7,7 +7,7 @@
 /* What the CPUs have shown so far. A kernel's image is searched once for all of them. */
 struct cpu_survey {
 	struct ending_context context;
-	bool has_fault, may_follow_request;
+	bool has_unseen_cpu, has_fault, may_follow_request;
 	struct record_image searched;
 	struct code_reach after_request;
 };
@@ -51,6 +51,9 @@ static enum trace_ending ending_of_cpu(struct cpu_survey *survey,
 		return ENDING_REQUESTS_RESET;
 	enum trace_ending ending = trace_ending_search(&list, &own, survey->context.ways);
 
+	/* While lbrhook.ko traces a CPU, a reboot there leaves a mark, even if its code is lost. */
+	survey->has_unseen_cpu |= ending == ENDING_UNKNOWN &&
+				  !(list.count && survey->context.ways.reboot == REBOOT_RULED_OUT);
 	survey->has_fault |= ending > ENDING_IDLES && trace_shows_fault(&list, &own);
 	if (ending != ENDING_UNKNOWN && ending <= ENDING_STOPS && !survey->has_fault)
 		search_kernel(survey, &list, &own, ending);
@@ -62,12 +65,10 @@ enum trace_ending last_boot_ending(const struct virtual_memory *space,
 {
 	struct cpu_survey survey = { .context = context };
 	enum trace_ending found = ENDING_UNKNOWN;
-	bool has_unseen_cpu = false;
 
 	for (uint32_t cpu = 0; cpu < space->last->remains.cpu_count; cpu++) {
 		enum trace_ending ending = ending_of_cpu(&survey, space, cpu);
 
-		has_unseen_cpu |= ending == ENDING_UNKNOWN;
 		found = ending > found ? ending : found;
 	}
 	if (found == ENDING_UNKNOWN || found >= ENDING_REQUESTS_RESET)
@@ -77,9 +78,9 @@ enum trace_ending last_boot_ending(const struct virtual_memory *space,
 	if (found > ENDING_STOPS)
 		return found;
 	/* A CPU that reboots the machine cuts the others' work short, or leaves them idle. */
-	if (has_unseen_cpu && survey.context.other_cpus == OTHER_CPUS_POSSIBLE)
+	if (survey.has_unseen_cpu && survey.context.other_cpus == OTHER_CPUS_POSSIBLE)
 		return ENDING_MAY_REQUEST_RESET;
 	if (survey.may_follow_request)
 		return ENDING_MAY_FOLLOW_REQUEST;
-	return has_unseen_cpu && found == ENDING_IDLES ? ENDING_MAY_REQUEST_RESET : found;
+	return survey.has_unseen_cpu && found == ENDING_IDLES ? ENDING_MAY_REQUEST_RESET : found;
 }

@@ -12,7 +12,7 @@
 
 /* The signature of the table with ACPI's reset register, and each port beside its value. */
 static const struct {
-	uint8_t bytes[5], size;
+	uint8_t bytes[6], size;
 } reset_data[] = {
 	{ FADT_SIGNATURE, 4 },   { "\xf9\x0c\x06", 3 },     { "\xf9\x0c\x0e", 3 },
 	{ "\x64\0\xfe", 3 },     { "\xf9\x0c\0\0\x06", 5 }, { "\xf9\x0c\0\0\x0e", 5 },

@@ -23,6 +23,7 @@ static struct machine {
 	struct cpu_reading cpus[2];
 	struct region_header *region;
 	uint64_t allocated_page, reads;
+	bool has_lbrhook;
 } machine;
 
 static bool read_ram(void *context, uint64_t physical, void *bytes, size_t size)
@@ -94,10 +95,11 @@ static enum trace_ending ending_with(enum other_cpus other_cpus)
 	struct virtual_memory space = { .last = &last,
 					.ram = { read_ram, machine.ram },
 					.free_ram = { read_free_ram, machine.ram } };
+	enum reboot_evidence reboot = machine.has_lbrhook ? REBOOT_RULED_OUT : REBOOT_IN_DOUBT;
 
 	last.journal = capture_written(&machine.journal);
-	return last_boot_ending(&space, (struct ending_context){ .ways.reboot = REBOOT_IN_DOUBT,
-								 .other_cpus = other_cpus });
+	return last_boot_ending(
+		&space, (struct ending_context){ .ways.reboot = reboot, .other_cpus = other_cpus });
 }
 
 static enum trace_ending ending(void)
@@ -221,6 +223,15 @@ TEST(one_cpus_fault_overrules_anothers_possible_wait)
 	}
 }
 
+TEST(a_cpu_whose_code_is_lost_may_have_rebooted_unless_lbrhook_traced_it)
+{
+	boot();
+	take_branch(1, MIB(64), MIB(64) + 9, 1);
+	assert_int_equal(ending_with(OTHER_CPUS_POSSIBLE), ENDING_MAY_REQUEST_RESET);
+	machine.has_lbrhook = true;
+	assert_int_equal(ending_with(OTHER_CPUS_POSSIBLE), ENDING_WAITS);
+}
+
 TEST(what_lies_around_a_kernel_counts_only_if_it_can_be_the_kernels)
 {
 	uint64_t page = align_down(OTHER_CODE, PAGE), noise = 1;
@@ -263,6 +274,8 @@ int main(void)
 		cmocka_unit_test(a_wait_in_the_firmware_may_follow_a_request_of_its_caller),
 		cmocka_unit_test(data_that_is_full_of_possible_requests_ends_the_search),
 		cmocka_unit_test(one_cpus_fault_overrules_anothers_possible_wait),
+		cmocka_unit_test(
+			a_cpu_whose_code_is_lost_may_have_rebooted_unless_lbrhook_traced_it),
 		cmocka_unit_test(what_lies_around_a_kernel_counts_only_if_it_can_be_the_kernels),
 		cmocka_unit_test(a_program_with_a_reused_page_may_have_had_any_code),
 	};
